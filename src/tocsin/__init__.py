@@ -1,0 +1,20 @@
+"""A network intrusion detector that learns a network from a few verdicts."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from tocsin.errors import InputError, InputWarning
+
+if TYPE_CHECKING:
+    from tocsin.flows import read_flows, read_table
+
+__all__ = ["InputError", "InputWarning", "read_flows", "read_table"]
+
+# Loaded on first use, so that `tocsin --help` waits for neither Polars nor Numba.
+_HOMES = {"read_flows": "tocsin.flows", "read_table": "tocsin.flows"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'tocsin' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)

@@ -1,0 +1,48 @@
+"""The incident record: what the engine reports and every output format renders."""
+
+import polars as pl
+
+from tocsin.flows.schema import FLOW_SCHEMA
+
+SEVERITIES = ("low", "medium", "high")
+FAMILIES = ("scan", "flood", "brute-force", "c2", "exfiltration", "lateral", "unknown")
+
+# A sample flow. For a row of a table, all but `input` and `row` are null.
+EVIDENCE_SCHEMA = pl.Schema(
+    {"input": pl.String(), "row": pl.Int64()}
+    | {
+        name: dtype
+        for name, dtype in FLOW_SCHEMA.items()
+        if name not in ("src_payload", "dst_payload", "src_local", "dst_local", "label")
+    }
+)
+
+INCIDENT_SCHEMA = pl.Schema(
+    {
+        "id": pl.String(),  # stays the same as the incident grows
+        "revision": pl.Int64(),  # rises whenever the incident changes
+        "status": pl.String(),  # open, confirmed, or closed by a benign verdict
+        "family": pl.String(),  # one of FAMILIES, or a name from training labels or verdicts
+        "signal": pl.String(),  # what raised it: a behaviour's name, model, novelty or verdict
+        "severity": pl.String(),  # one of SEVERITIES
+        "score": pl.Float64(),  # a ranking, 0 to 1
+        "src_ip": pl.String(),  # this and the next three are null where there are many
+        "dst_ip": pl.String(),
+        "dst_port": pl.Int32(),
+        "proto": pl.String(),
+        "direction": pl.String(),  # inbound, outbound, internal, or external (no local end)
+        "first_seen": pl.Datetime("us", "UTC"),  # null for rows of a table
+        "last_seen": pl.Datetime("us", "UTC"),
+        "flows": pl.Int64(),
+        "packets": pl.Int64(),
+        "bytes": pl.Int64(),
+        "sources": pl.Int64(),  # distinct addresses; an estimate where there are thousands
+        "destinations": pl.Int64(),
+        "ports": pl.Int64(),
+        "top_sources": pl.List(pl.String()),  # the busiest few
+        "top_destinations": pl.List(pl.String()),
+        "top_ports": pl.List(pl.Int32()),
+        "reasons": pl.List(pl.String()),  # sentences, the main one first
+        "evidence": pl.List(pl.Struct(dict(EVIDENCE_SCHEMA))),
+    }
+)

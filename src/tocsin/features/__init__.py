@@ -1,0 +1,1 @@
+"""Flows as a matrix, with each host's recent behaviour as context."""

@@ -1,0 +1,1 @@
+"""Array routines shared by training and scoring. Nothing here imports scikit-learn."""
