@@ -190,7 +190,7 @@ class DenseView:
             totals = np.bincount(matrix[known, column].astype(np.intp), weight[known])
             common = np.argsort(-totals, kind="stable")[:max_categories]
             codes.extend(np.sort(common[totals[common] > 0]))
-            columns.extend([column] * (len(codes) - len(columns)))
+            columns.extend([int(column)] * (len(codes) - len(columns)))
         return cls(
             numeric, centre, scale, np.array(columns, np.intp), np.array(codes, np.intp), log
         )
