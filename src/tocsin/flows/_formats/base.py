@@ -1,0 +1,83 @@
+"""What a module must declare to add a format."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+
+import polars as pl
+
+from tocsin.flows._layouts.base import Kind
+from tocsin.flows._times import Clock
+from tocsin.flows.report import ReadReport
+
+# From the cells of a file's first line to its columns' names, if the line is a record of this kind.
+Headerless = Callable[[list[str]], list[str] | None]
+
+
+@dataclass(frozen=True)
+class Column:
+    """A column that a format reads. Case and punctuation do not matter in its spellings."""
+
+    kind: Kind
+    spellings: tuple[str, ...]
+
+
+def text(*spellings: str) -> Column:
+    return Column("text", spellings)
+
+
+def number(*spellings: str) -> Column:
+    return Column("number", spellings)
+
+
+def either(*spellings: str) -> Column:
+    return Column("any", spellings)
+
+
+@dataclass
+class Reading:
+    """What lasts from one batch of a file to the next."""
+
+    report: ReadReport
+    clock: Clock
+    present: frozenset[str]  # the declared columns that the file has
+    link_header: int | None = None  # bytes, once judged
+
+
+@dataclass(frozen=True)
+class FlowFormat:
+    """A sensor's log.
+
+    `convert` gets every declared column under its key, null where the file lacks it, with `ts`
+    and `end` as times and `proto` canonical. Of what it returns, the flow schema's columns are
+    validated and kept.
+    """
+
+    name: str
+    sensor: str
+    columns: dict[str, Column]
+    marks: tuple[str, ...]  # a file with all of these columns is of this format...
+    required: tuple[str, ...]  # ...and is refused if it lacks one of these; "a|b" is either
+    convert: Callable[[pl.DataFrame, Reading], pl.DataFrame]
+    # Runs over the validated batches of a format whose records are not yet whole flows.
+    combine: Callable[[Iterator[pl.DataFrame]], Iterator[pl.DataFrame]] | None = None
+    extras: tuple[str, ...] = ()  # columns beyond the schema that `combine` needs
+    headerless: Headerless | None = None
+    not_records: str | None = None  # a pattern for lines such as a closing summary
+    missing: str | None = "-"
+    day_first: bool | None = None
+    nested: bool = False  # in JSON, whether a dotted name is a key within a key
+    also_table: bool = False
+    labels_are_final: bool = False
+
+
+@dataclass(frozen=True)
+class TableFormat:
+    """A family of benchmark tables, all of whose editions get the same column names."""
+
+    name: str
+    marks: tuple[str, ...]  # after renaming
+    rename: Callable[[str], str]  # from a name in snake case
+    identifiers: frozenset[str] = frozenset()  # beyond those of any table
+    text_columns: frozenset[str] | None = None  # where known, so that a sample cannot mislead
+    headerless: Headerless | None = None
+    empty_label: dict[str, str] = field(default_factory=dict)  # what it means in these columns

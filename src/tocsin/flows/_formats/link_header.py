@@ -1,0 +1,26 @@
+"""IP-level sizes from sensors that count whole frames."""
+
+import polars as pl
+
+from tocsin.flows._formats.base import Reading
+
+ETHERNET = 14
+_SMALLEST_TCP = 40
+
+
+def judge_link_header(
+    frame: pl.DataFrame, packets: pl.Expr, size: pl.Expr, reading: Reading
+) -> int:
+    """Ethernet's length, unless TCP packets too small to have it show a tunnel or raw IP link."""
+    if reading.link_header is None:
+        tcp = frame.filter(pl.col("proto") == "tcp", packets > 0, size >= _SMALLEST_TCP * packets)
+        if tcp.is_empty():
+            return ETHERNET
+        bare = tcp.select((size < (_SMALLEST_TCP + ETHERNET) * packets).any()).item()
+        reading.link_header = 0 if bare else ETHERNET
+    return reading.link_header
+
+
+def without_link_header(size: pl.Expr, packets: pl.Expr, header: pl.Expr | int) -> pl.Expr:
+    inner = size - header * packets
+    return pl.when(inner >= 0).then(inner).otherwise(size)

@@ -1,0 +1,155 @@
+"""Opening what the user named: files, folders and standard input."""
+
+import os
+import re
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from tocsin.errors import InputError
+from tocsin.flows._captures import CAPTURE_MAGIC, CaptureRun, CaptureSource
+from tocsin.flows._layouts import parquet
+from tocsin.flows._recognise import Request, choose_reader, text_layout
+from tocsin.flows._sources import BrokenSource, RecordSource, Source
+from tocsin.flows._streams import Stored, UnreadableError, UnrecognisedError
+from tocsin.flows._table_reader import TableReader
+
+Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
+
+
+@dataclass
+class Inputs:
+    sources: list[Source] = field(default_factory=list)
+    passed_over: list[tuple[str, str]] = field(default_factory=list)  # a name and the cause
+
+    def require_records(self) -> None:
+        """After reading, refuse inputs that gave nothing at all, saying why."""
+        if any(source.report.flows for source in self.sources):
+            return
+        source = next((it for it in self.sources if it.report.incomplete), self.sources[0])
+        report, what = source.report, "flows" if source.kind == "flows" else "rows"
+        if report.failure:
+            raise InputError(f"{source.name}: {report.failure}")
+        causes = (report.malformed + report.ignored).most_common(3)
+        detail = "; ".join(f"{count:,} {report.unit}: {cause}" for cause, count in causes)
+        raise InputError(f"{source.name}: no {what}" + (f" ({detail})" if detail else ""))
+
+
+def open_inputs(
+    paths: Paths,
+    *,
+    label: str | None = None,
+    prefer: Literal["flows", "table"] = "flows",
+    keep: Collection[str] = (),
+) -> Inputs:
+    """Recognise each input by its content, reading only its start.
+
+    Parameters
+    ----------
+    paths : files, folders (searched recursively), or `-` for standard input
+    label : the label column, where it does not have one of the usual names
+    prefer : how to read a file that can be both flows and a table
+    keep : identifiers, such as a port column, that a table should keep as features
+
+    Raises
+    ------
+    InputError
+        If a file named in `paths` cannot be read, or a folder holds nothing that can.
+    """
+    opener = _Opener(Request(label, prefer, [keep] if isinstance(keep, str) else keep))
+    names = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
+    if not names:
+        raise InputError("inputs: none were given")
+    for name in (os.fspath(path) for path in names):
+        try:
+            if name != "-" and name and Path(name).is_dir():
+                opener.add_folder(name)
+            else:
+                opener.add_file(name)
+        except (UnreadableError, UnrecognisedError) as error:
+            raise InputError(f"{'stdin' if name == '-' else name}: {error}") from error
+        except OSError as error:
+            raise InputError(f"{name}: {error.strerror}") from error
+    return opener.inputs
+
+
+class _Opener:
+    def __init__(self, request: Request) -> None:
+        self.inputs = Inputs()
+        self._request = request
+        self._captures = CaptureRun()
+        self._seen: dict[str, str] = {}
+
+    def add_file(self, name: str) -> None:
+        path = None if name == "-" else Path(name)
+        if path is not None and not (name and path.exists()):
+            raise UnreadableError("no such file or folder")
+        identity = os.path.realpath(path) if path else name
+        if identity in self._seen:
+            self.inputs.passed_over.append((name, f"the same file as {self._seen[identity]}"))
+            return
+        self.inputs.sources.append(self._open(name if path else "stdin", Stored(path)))
+        self._seen[identity] = name
+
+    def add_folder(self, folder: str) -> None:
+        sources, passed_over = self.inputs.sources, self.inputs.passed_over
+        first, first_passed, known = len(sources), len(passed_over), bool(self._seen)
+        for path in self._walk(Path(folder)):
+            try:
+                self.add_file(str(path))
+            except UnrecognisedError as error:
+                passed_over.append((str(path), str(error)))
+            except UnreadableError as error:
+                sources.append(BrokenSource(str(path), Stored(path), str(error)))
+        found = sources[first:]
+        if any(not _is_stray_table(it) and not isinstance(it, BrokenSource) for it in found):
+            # An inventory or a list of notes beside the logs is not something to score.
+            for source in filter(_is_stray_table, found):
+                sources.remove(source)
+                passed_over.append((source.name, "a table of unknown columns with no label"))
+        causes = passed_over[first_passed:]
+        if not found and not (known and any("the same file" in cause for _, cause in causes)):
+            example = f" ({Path(causes[0][0]).name}: {causes[0][1]})" if causes else ""
+            raise UnreadableError(f"the folder holds no capture, flow log or table{example}")
+
+    def _walk(self, folder: Path) -> Iterator[Path]:
+        try:
+            entries = sorted(folder.iterdir(), key=_natural_order)
+        except OSError as error:
+            cause = f"cannot be opened: {error.strerror}"
+            self.inputs.sources.append(BrokenSource(str(folder), Stored(folder), cause))
+            return
+        for path in entries:
+            if path.name.startswith("."):
+                self.inputs.passed_over.append((str(path), "hidden"))
+            elif path.is_file():
+                yield path
+            elif path.is_dir() and not path.is_symlink():
+                yield from self._walk(path)
+            else:
+                cause = "a link to a folder" if path.is_dir() else "not a regular file"
+                self.inputs.passed_over.append((str(path), cause))
+
+    def _open(self, name: str, stored: Stored) -> Source:
+        with stored.open() as stream:
+            magic = stream.peek(4)
+            if CAPTURE_MAGIC.match(magic):
+                source: Source = CaptureSource(name, stored, self._captures)
+            else:
+                typed = magic == parquet.MAGIC
+                layout = parquet.Parquet(stored, stream) if typed else text_layout(stream.head())
+                source = RecordSource(name, stored, choose_reader(layout, self._request))
+        stored.rewind()
+        return source
+
+
+def _is_stray_table(source: Source) -> bool:
+    reader = source.reader if isinstance(source, RecordSource) else None
+    return isinstance(reader, TableReader) and not (reader.known or reader.labelled)
+
+
+def _natural_order(path: Path) -> list[str | int]:
+    """Sorts `trace.pcap2` before `trace.pcap10`, the order in which tcpdump writes them."""
+    parts = re.split(r"([0-9]+)", path.name)
+    return [int(part) if index % 2 else part for index, part in enumerate(parts)]

@@ -1,0 +1,109 @@
+"""What every layout offers to the formats."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
+
+import polars as pl
+
+from tocsin.flows._streams import Stream, UnreadableError, whole_lines
+from tocsin.flows._tally import reject
+from tocsin.flows.limits import MAX_COLUMNS
+from tocsin.flows.report import ReadReport
+
+# "any" is whichever of the other two the file holds, or a typed file's own type.
+Kind = Literal["text", "number", "any"]
+
+MISSING = ("", "-", "?", "na", "n/a", "#n/a", "null", "none", "(empty)", "\\n")
+SAMPLE_ROWS = 500
+
+
+class Wanted(NamedTuple):
+    source: str  # the column's name in the file
+    kind: Kind
+
+
+def plain(name: str) -> str:
+    """A column's name without the case and punctuation that exports change."""
+    return re.sub(r"[\W_]", "", name.lower())
+
+
+class Layout(ABC):
+    """A file's columns, told from its head, and the way to read some of them."""
+
+    name: str
+    names: list[str]
+    sparse = False  # whether records may hold columns that the head did not show
+
+    def check_width(self) -> None:
+        if len(self.names) > MAX_COLUMNS:
+            raise UnreadableError(
+                f"{len(self.names):,} columns are more than the limit of {MAX_COLUMNS:,}"
+            )
+
+    @abstractmethod
+    def sample(self, source: str) -> list[str]:
+        """A column's first values, as text, without the missing ones."""
+
+    def holds_numbers(self, source: str) -> bool:
+        values = self.sample(source)
+        return 2 * sum(map(looks_numeric, values)) >= len(values)
+
+    def select(self, wanted: dict[str, Wanted]) -> None:
+        """Choose the columns to read and their names. Numbers will come as Float64."""
+        self.wanted = {
+            name: Wanted(source, "number" if self.holds_numbers(source) else "text")
+            if kind == "any"
+            else Wanted(source, kind)
+            for name, (source, kind) in wanted.items()
+        }
+
+    @abstractmethod
+    def frames(self, stream: Stream, report: ReadReport) -> Iterator[pl.DataFrame]:
+        """The selected columns and `row`, for every well-formed record."""
+
+
+class LineLayout(Layout):
+    """A layout with one record a line, so that any block of whole lines can be parsed."""
+
+    @abstractmethod
+    def parse(self, block: bytes, report: ReadReport) -> Iterator[pl.DataFrame]: ...
+
+    def frames(self, stream: Stream, report: ReadReport) -> Iterator[pl.DataFrame]:
+        for block in whole_lines(stream.chunks()):
+            yield from self.parse(block, report)
+
+
+_NUMBER = re.compile(
+    r"[-+]?(\d[\d.,' \xa0\u202f]*|[.,]\d+)(e[-+]?\d+)?|[-+]?(inf(inity)?|nan)", re.I
+)
+_DOTTED = re.compile(r"\d+\.\d+\.\d+\.\d+|\d\d?\.\d\d?\.\d{2,4}")  # an address or a date
+
+
+def looks_numeric(value: str) -> bool:
+    return bool(_NUMBER.fullmatch(value)) and not _DOTTED.fullmatch(value)
+
+
+def parse_numbers(
+    frame: pl.DataFrame, wanted: dict[str, Wanted], report: ReadReport
+) -> pl.DataFrame:
+    """Turn the text of the number columns into numbers, and reject records where that fails."""
+    names = [name for name, column in wanted.items() if column.kind == "number"]
+    if not names:
+        return frame
+    numbers = frame.select(pl.col(name).cast(pl.Float64, strict=False) for name in names)
+    faults = []
+    for name in names:
+        if numbers[name].null_count() > frame[name].null_count():
+            text = frame[name].str.strip_chars()
+            numbers = numbers.with_columns(text.cast(pl.Float64, strict=False))
+            faulty = numbers[name].is_null() & ~text.str.to_lowercase().is_in(MISSING)
+            faults.append((wanted[name].source, faulty, text))
+    frame = frame.with_columns(numbers)
+    kept = pl.repeat(True, frame.height, eager=True)
+    for source, faulty, text in faults:
+        cause = f"{source} is not a number"
+        frame = reject(frame, faulty.filter(kept), cause, report, text.filter(kept))
+        kept &= ~faulty.fill_null(False)
+    return frame

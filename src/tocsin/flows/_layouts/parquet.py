@@ -1,0 +1,79 @@
+"""Parquet, whose columns come typed."""
+
+import shutil
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import polars as pl
+
+from tocsin.flows._layouts.base import SAMPLE_ROWS, Layout, Wanted, parse_numbers
+from tocsin.flows._streams import Stored, Stream, UnreadableError
+from tocsin.flows._tally import numbered
+from tocsin.flows.limits import BATCH_CELLS, BATCH_ROWS
+from tocsin.flows.report import ReadReport
+
+MAGIC = b"PAR1"
+_ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError)
+
+
+class Parquet(Layout):
+    name = "Parquet"
+
+    def __init__(self, stored: Stored, stream: Stream) -> None:
+        path = stored.path
+        try:
+            if path is None or stored.compressed or not stored.rereadable:
+                # Parquet's index is at its end, so it needs a file to seek in.
+                self._spool = tempfile.TemporaryDirectory(prefix="tocsin-")
+                path = Path(self._spool.name, "input.parquet")
+                with path.open("wb") as file:
+                    shutil.copyfileobj(stream, file)
+            self._scan = pl.scan_parquet(path.absolute(), glob=False, hive_partitioning=False)
+            self._schema = self._scan.collect_schema()
+        except _ERRORS as error:
+            raise _damaged(error) from error
+        self._stored = stored
+        self.names = self._schema.names()
+        self.check_width()
+
+    def sample(self, source: str) -> list[str]:
+        try:
+            values = self._scan.select(pl.selectors.by_name(source)).head(SAMPLE_ROWS).collect()
+        except _ERRORS as error:
+            raise _damaged(error) from error
+        return [str(value) for value in values.to_series().drop_nulls()]
+
+    def holds_numbers(self, source: str) -> bool:
+        return self._schema[source].is_numeric() or self._schema[source] == pl.Boolean
+
+    def _column(self, column: Wanted) -> pl.Expr:
+        dtype, values = self._schema[column.source], pl.nth(self.names.index(column.source))
+        if isinstance(dtype, pl.Datetime):
+            return values
+        if isinstance(dtype, pl.Duration):
+            return values.dt.total_microseconds() / 1e6
+        if isinstance(dtype, pl.List):
+            return values.cast(pl.List(pl.String)).list.join(",")
+        if column.kind == "number" and self.holds_numbers(column.source):
+            return values if dtype.is_integer() else values.cast(pl.Float64)
+        return values if dtype == pl.Boolean else values.cast(pl.String)
+
+    def frames(self, stream: Stream, report: ReadReport) -> Iterator[pl.DataFrame]:
+        scan = self._scan.select(**{name: self._column(it) for name, it in self.wanted.items()})
+        rows = min(BATCH_ROWS, BATCH_CELLS // len(self.wanted))
+        try:
+            total = self._scan.select(pl.len()).collect().item()
+            for frame in scan.collect_batches(chunk_size=rows):
+                frame = numbered(frame, report)
+                stream.consumed = (self._stored.size or 0) * report.records // max(total, 1)
+                texts = {
+                    name: it for name, it in self.wanted.items() if frame[name].dtype == pl.String
+                }
+                yield parse_numbers(frame, texts, report)
+        except _ERRORS as error:
+            raise _damaged(error) from error
+
+
+def _damaged(error: BaseException) -> UnreadableError:
+    return UnreadableError(f"damaged Parquet ({str(error).strip().partition(chr(10))[0][:120]})")
