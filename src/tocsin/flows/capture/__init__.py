@@ -1,0 +1,15 @@
+"""The flow meter: pcap and pcapng bytes in, two-way flows out.
+
+Packets pass through four compiled stages, with plain arrays between them:
+
+    _container  file bytes -> frames
+    _decode     frames -> packets, through link headers and tunnels
+    _track      packets -> flows, by the rules in _tcp and _services
+    _columns    ended flows -> a DataFrame
+"""
+
+from tocsin.flows.capture._container import is_capture
+from tocsin.flows.capture._meter import MAX_OPEN_FLOWS, Meter, read_capture
+from tocsin.flows.capture._statistics import STATISTICS_SCHEMA
+
+__all__ = ["MAX_OPEN_FLOWS", "STATISTICS_SCHEMA", "Meter", "is_capture", "read_capture"]
