@@ -1,21 +1,28 @@
 """Inputs of every supported format, as flows or as tables."""
 
+from tocsin.flows._following import LineParser
 from tocsin.flows._inputs import Inputs, open_inputs
 from tocsin.flows._read import read_flows, read_table
 from tocsin.flows._sources import Source
 from tocsin.flows._values import canonical_address
 from tocsin.flows.report import ReadReport
 from tocsin.flows.schema import BENIGN, FLOW_SCHEMA, STATES
+from tocsin.flows.spreadsheet import from_spreadsheet, spreadsheet_safe
+from tocsin.flows.writer import write_flows
 
 __all__ = [
     "BENIGN",
     "FLOW_SCHEMA",
     "STATES",
     "Inputs",
+    "LineParser",
     "ReadReport",
     "Source",
     "canonical_address",
+    "from_spreadsheet",
     "open_inputs",
     "read_flows",
     "read_table",
+    "spreadsheet_safe",
+    "write_flows",
 ]

@@ -67,7 +67,9 @@ class FlowReader:
         layout.select(wanted)
 
     def begin(self, report: ReadReport) -> Reading:
-        return Reading(report, Clock(self._form.day_first), frozenset(self._found))
+        return Reading(
+            report, self.layout.name, Clock(self._form.day_first), frozenset(self._found)
+        )
 
     def convert(self, frames: Iterator[pl.DataFrame], reading: Reading) -> Iterator[pl.DataFrame]:
         flows: Iterator[pl.DataFrame] = (self._convert(frame, reading) for frame in frames)
@@ -105,7 +107,7 @@ class FlowReader:
             if frame[key].has_nulls():
                 written = frame[f"written_{key}"]
                 faulty = frame[key].is_null()
-                if key == "ts" and "ts" not in self._form.required:
+                if key == "ts" and self._form.times_optional:
                     faulty &= written.is_not_null()
                 cause = f"{self._found.get(key, key)} is not {what}"
                 frame = reject(frame, faulty, cause, report, written)

@@ -20,7 +20,7 @@ _COMPANIONS = ("category", "subcategory", "type", "labeltechnique", "labelcve", 
 
 _BENIGN_WORDS = {"benign", "normal", "legitimate", "benigntraffic", "none", "0", "0.0", "false"}
 _ATTACK_WORDS = {"malicious", "attack", "anomaly", "1", "1.0", "true"}
-_NO_WORDS = {"", "-", "(empty)", "?", "nan", "null"}
+_NO_WORDS = {"", "<none>", "-", "(empty)", "?", "nan", "null"}
 _UNLABELLED = re.compile(
     r"(from-|to-)?background|to-(botnet|normal)|(unknown|unlabell?ed|duplicate)$"
 )

@@ -76,7 +76,7 @@ def choose_reader(layout: Layout, request: Request) -> FlowReader | TableReader:
         return FlowReader(form, layout, request.label)
     if "id.orig_h" in layout.names or isinstance(layout, ZeekText):
         raise UnrecognisedError("a Zeek log without connection records; flows are in the conn log")
-    if isinstance(layout, JsonLines | Xml):
+    if isinstance(layout, JsonLines | Xml) and form is None:
         raise UnrecognisedError(f"{layout.name}, but not the flow records of a known sensor")
     return TableReader(layout, request.label, request.keep)
 

@@ -86,7 +86,7 @@ class TableReader:
             raise UnreadableError("a table with only identifiers and labels, and no features")
 
     def begin(self, report: ReadReport) -> Reading:
-        return Reading(report, Clock(), frozenset())
+        return Reading(report, self.layout.name, Clock(), frozenset())
 
     def convert(self, frames: Iterator[pl.DataFrame], reading: Reading) -> Iterator[pl.DataFrame]:
         for frame in frames:

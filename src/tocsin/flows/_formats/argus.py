@@ -3,6 +3,7 @@
 import polars as pl
 
 from tocsin.flows._formats.base import FlowFormat, Reading, either, number, text
+from tocsin.flows._formats.icmp import with_ports
 from tocsin.flows._formats.link_header import judge_link_header, without_link_header
 from tocsin.flows._states import ACK, FIN, RST, SYN, flag_bits, state
 from tocsin.flows._tally import ignore, reject
@@ -72,13 +73,10 @@ def _convert(frame: pl.DataFrame, reading: Reading) -> pl.DataFrame:
     src_flags, dst_flags = pl.col("flags") // 256, pl.col("flags") % 256
     derived = state(src_flags, dst_flags, sent=src_bytes > 0, answered=dst_bytes > 0)
     refused = (proto == "tcp") & (word == "RST") & (packets <= 2) & (dst_bytes > 0)
-    has_ports = proto.is_in(["tcp", "udp", "sctp"])
-    icmp = proto == "icmp"  # type and code share the source port, the type in its low byte
-    return frame.with_columns(
+    both = pl.col("src_port")  # ICMP's type and code share it, the type in the low byte
+    return with_ports(frame, both % 256, both // 256).with_columns(
         src_bytes=without_link_header(src_bytes, src_share, header),
         dst_bytes=without_link_header(dst_bytes, packets - src_share, header),
-        src_port=pl.when(icmp).then(pl.col("src_port") % 256).when(has_ports).then("src_port"),
-        dst_port=pl.when(icmp).then(pl.col("src_port") // 256).when(has_ports).then("dst_port"),
         state=pl.when(word.is_in(STATES))
         .then(word)
         .when(refused)

@@ -38,6 +38,7 @@ class Reading:
     """What lasts from one batch of a file to the next."""
 
     report: ReadReport
+    layout: str
     clock: Clock
     present: frozenset[str]  # the declared columns that the file has
     link_header: int | None = None  # bytes, once judged
@@ -68,6 +69,7 @@ class FlowFormat:
     nested: bool = False  # in JSON, whether a dotted name is a key within a key
     also_table: bool = False
     labels_are_final: bool = False
+    times_optional: bool = False
 
 
 @dataclass(frozen=True)
@@ -78,6 +80,5 @@ class TableFormat:
     marks: tuple[str, ...]  # after renaming
     rename: Callable[[str], str]  # from a name in snake case
     identifiers: frozenset[str] = frozenset()  # beyond those of any table
-    text_columns: frozenset[str] | None = None  # where known, so that a sample cannot mislead
     headerless: Headerless | None = None
     empty_label: dict[str, str] = field(default_factory=dict)  # what it means in these columns

@@ -3,6 +3,7 @@
 import polars as pl
 
 from tocsin.flows._formats.base import FlowFormat, Reading, TableFormat, either, number, text
+from tocsin.flows._formats.icmp import with_ports
 from tocsin.flows._states import ACK, FIN, RST, SYN, state_by_packets
 
 _WORDS = {
@@ -73,14 +74,10 @@ def _convert(frame: pl.DataFrame, reading: Reading) -> pl.DataFrame:
     accepted = answered & (syn >= 2) & (pl.col("dst_packets") > pl.col("dst_resets"))
     src = bit(syn, 1, SYN) + bit(fin, 1, FIN) + bit(pl.col("src_resets"), 1, RST)
     dst = bit(accepted, 1, SYN) + bit(fin, 2, FIN) + bit(pl.col("dst_resets"), 1, RST)
-    icmp, has_ports = pl.col("proto") == "icmp", pl.col("proto").is_in(["tcp", "udp"])
-    icmp_type, icmp_code = (pl.when(pl.col(it) >= 0).then(it) for it in ("icmp_type", "icmp_code"))
-    return frame.with_columns(
+    return with_ports(frame, pl.col("icmp_type"), pl.col("icmp_code")).with_columns(
         duration=pl.col("duration").clip(0) / 1e6,  # misordered packets give -1
         src_bytes=_ip_bytes("src"),
         dst_bytes=_ip_bytes("dst"),
-        src_port=pl.when(icmp).then(icmp_type).when(has_ports).then("src_port"),
-        dst_port=pl.when(icmp).then(icmp_code).when(has_ports).then("dst_port"),
         state=state_by_packets(src, pl.when(answered).then(dst + ACK).otherwise(0)),
     )
 

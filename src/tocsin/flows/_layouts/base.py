@@ -67,10 +67,14 @@ class Layout(ABC):
 class LineLayout(Layout):
     """A layout with one record a line, so that any block of whole lines can be parsed."""
 
+    def start(self, *, midway: bool = False) -> None:
+        """Expect the next block to be the file's first or, if `midway`, to be past the header."""
+
     @abstractmethod
     def parse(self, block: bytes, report: ReadReport) -> Iterator[pl.DataFrame]: ...
 
     def frames(self, stream: Stream, report: ReadReport) -> Iterator[pl.DataFrame]:
+        self.start()
         for block in whole_lines(stream.chunks()):
             yield from self.parse(block, report)
 

@@ -17,7 +17,7 @@ from tocsin.flows._layouts.base import (
     looks_numeric,
     parse_numbers,
 )
-from tocsin.flows._streams import Stream, UnreadableError
+from tocsin.flows._streams import UnreadableError
 from tocsin.flows._tally import numbered, reject
 from tocsin.flows.report import ReadReport
 
@@ -77,17 +77,20 @@ class Delimited(LineLayout):
         self._body = []
         self.__dict__.pop("_columns", None)
 
-    def frames(self, stream: Stream, report: ReadReport) -> Iterator[pl.DataFrame]:
-        self._to_skip = self._above
-        return super().frames(stream, report)
+    def start(self, *, midway: bool = False) -> None:
+        self._to_skip = 0 if midway else self._above
 
     def parse(self, block: bytes, report: ReadReport) -> Iterator[pl.DataFrame]:
+        if block := block[self._skip_header(block) :]:
+            yield self._parse_records(block, report)
+
+    def _skip_header(self, block: bytes) -> int:
+        """Where in a block the lines above the first record end."""
         start = 0
         while self._to_skip and start < len(block):
             start = block.index(b"\n", start) + 1
             self._to_skip -= 1
-        if block := block[start:]:
-            yield self._parse_records(block, report)
+        return start
 
     def _parse_records(self, block: bytes, report: ReadReport) -> pl.DataFrame:
         frame = None if self._grouped else self._parse_regular(block)

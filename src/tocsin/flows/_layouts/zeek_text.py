@@ -23,6 +23,8 @@ class ZeekText(Delimited):
         dialect = Dialect(separator, quote=None if separator == "\t" else '"', missing="-")
         records = [line.replace(_SPACES, separator) for line in body if not line.startswith("#")]
         super().__init__(dialect, _names(fields), above, records)
+        self._first_fields = fields
+        self._spaced = _SPACES in fields[2]
 
     @classmethod
     def find(cls, lines: list[str]) -> "ZeekText | None":
@@ -31,15 +33,15 @@ class ZeekText(Delimited):
             if named := re.match(r"#path\W(\w+)", line):
                 path = named[1]
             if fields := _FIELDS.match(line):
-                return cls(fields, index, lines[index + 1 :], path)
+                return cls(fields, index + 1, lines[index + 1 :], path)
         return None
 
+    def start(self, *, midway: bool = False) -> None:
+        super().start(midway=midway)
+        self._adopt(self._first_fields)
+
     def parse(self, block: bytes, report: ReadReport) -> Iterator[pl.DataFrame]:
-        # The lines above `#fields` may be anything; that line itself is read again each time.
-        start = 0
-        while self._to_skip and start < len(block):
-            start = block.index(b"\n", start) + 1
-            self._to_skip -= 1
+        start = self._skip_header(block)
         view = memoryview(block)
         pieces: list[memoryview] = []
         for begin, end in _remarks(block, start):
@@ -53,8 +55,6 @@ class ZeekText(Delimited):
         yield from self._parse_section(
             b"".join([*pieces, view[start:]]) if start else block, report
         )
-
-    _spaced = False
 
     def _parse_section(self, block: bytes, report: ReadReport) -> Iterator[pl.DataFrame]:
         if self._spaced:

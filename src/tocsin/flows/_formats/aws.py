@@ -1,0 +1,75 @@
+"""AWS VPC flow logs: with a header and any fields, or the default fields without one."""
+
+from functools import partial
+
+import polars as pl
+
+from tocsin.flows._formats.base import FlowFormat, Reading, either, number, text
+from tocsin.flows._formats.pairing import PAIRING_COLUMNS, pair
+from tocsin.flows._states import ACK, SYN
+from tocsin.flows._tally import ignore, warn
+
+_DEFAULT_FIELDS = [
+    "version", "account-id", "interface-id", "srcaddr", "dstaddr", "srcport", "dstport",
+    "protocol", "packets", "bytes", "start", "end", "action", "log-status",
+]  # fmt: skip
+
+
+def _headerless(cells: list[str]) -> list[str] | None:
+    extra = len(cells) - len(_DEFAULT_FIELDS)  # CloudWatch's export puts a time before each line
+    if extra in (0, 1) and cells[extra + 2].lower().startswith("eni-"):
+        return ["exported"] * extra + _DEFAULT_FIELDS
+    return None
+
+
+def _convert(frame: pl.DataFrame, reading: Reading) -> pl.DataFrame:
+    status = pl.col("status").str.to_uppercase()
+    empty = status.is_in(["NODATA", "SKIPDATA"])
+    frame = ignore(frame, pl.when(empty).then(status + " record"), reading.report)
+    if "SKIPDATA record" in reading.report.ignored:
+        warn(reading.report, "AWS left some traffic out of this log (SKIPDATA)")
+    # AWS reports ACK only together with SYN. What a security group turns away is an attempt.
+    flags = pl.col("flags").cast(pl.Int64, strict=False).replace(0, ACK)
+    rejected = pl.col("action").str.to_uppercase() == "REJECT"
+    has_ports = pl.col("proto").is_in(["tcp", "udp", "sctp"])  # ICMP's type is not given
+    return frame.with_columns(
+        pl.when(has_ports).then(pl.col("src_port", "dst_port")),
+        # Behind a NAT gateway or on a secondary address, these hold the packet's own addresses.
+        src_ip=pl.coalesce("packet_src_ip", "src_ip"),
+        dst_ip=pl.coalesce("packet_dst_ip", "dst_ip"),
+        duration=((pl.col("end") - pl.col("ts")).dt.total_microseconds() / 1e6).clip(0),
+        src_flags=pl.coalesce(flags, pl.when(rejected).then(SYN)),
+        dst_flags=pl.lit(0, pl.Int64),
+        observer=pl.col("interface").hash(),
+    )
+
+
+AWS = FlowFormat(
+    name="AWS VPC",
+    sensor="aws",
+    columns={
+        "ts": either("start"),
+        "end": either("end"),
+        "interface": text("interface-id"),
+        "src_ip": text("srcaddr"),
+        "dst_ip": text("dstaddr"),
+        "packet_src_ip": text("pkt-srcaddr"),
+        "packet_dst_ip": text("pkt-dstaddr"),
+        "src_port": number("srcport"),
+        "dst_port": number("dstport"),
+        "proto": text("protocol"),
+        "src_packets": number("packets"),
+        "src_bytes": number("bytes"),
+        "flags": number("tcp-flags"),
+        "action": text("action"),
+        "status": text("log-status"),
+    },
+    marks=("src_ip|dst_ip", "interface|status|ts"),
+    required=(
+        "ts", "src_ip", "dst_ip", "src_port", "dst_port", "proto", "src_packets", "src_bytes",
+    ),
+    convert=_convert,
+    combine=partial(pair, exact_times=False),  # the times are those of the aggregation interval
+    extras=PAIRING_COLUMNS,
+    headerless=_headerless,
+)  # fmt: skip

@@ -1,0 +1,68 @@
+"""Suricata's EVE JSON. Its `flow` events are the flows; the others are counted."""
+
+import polars as pl
+
+from tocsin.flows._formats.base import FlowFormat, Reading, number, text
+from tocsin.flows._formats.icmp import with_ports
+from tocsin.flows._formats.link_header import judge_link_header, without_link_header
+from tocsin.flows._states import state_by_packets
+from tocsin.flows._tally import ignore
+from tocsin.flows._values import mapped
+
+_AS_IN_ZEEK = {
+    "tls": "ssl",
+    "krb5": "krb",
+    "dcerpc": "dce_rpc",
+    "http2": "http",
+    "failed": None,
+    "unknown": None,
+}
+
+
+def _convert(frame: pl.DataFrame, reading: Reading) -> pl.DataFrame:
+    event = pl.col("event")
+    frame = ignore(frame, pl.when(event != "flow").then(event + " event"), reading.report)
+    src_packets, dst_packets = pl.col("src_packets"), pl.col("dst_packets")
+    src_bytes, dst_bytes = pl.col("src_bytes"), pl.col("dst_bytes")
+    header = judge_link_header(frame, src_packets + dst_packets, src_bytes + dst_bytes, reading)
+    src_flags, dst_flags = (
+        pl.col(side).str.to_integer(base=16, strict=False) for side in ("src_flags", "dst_flags")
+    )
+    return with_ports(frame, pl.col("icmp_type"), pl.col("icmp_code")).with_columns(
+        mapped(frame["service"], lambda name: _AS_IN_ZEEK.get(name, name)),
+        duration=((pl.col("end") - pl.col("ts")).dt.total_microseconds() / 1e6).clip(0),
+        src_bytes=without_link_header(src_bytes, src_packets, header),
+        dst_bytes=without_link_header(dst_bytes, dst_packets, header),
+        state=state_by_packets(src_flags, dst_flags),
+    )
+
+
+SURICATA = FlowFormat(
+    name="Suricata EVE",
+    sensor="suricata",
+    columns={
+        "event": text("event_type"),
+        "ts": text("flow.start"),  # `timestamp` is when the event was written
+        "end": text("flow.end"),
+        "uid": text("flow_id"),
+        "uptime": number("stats.uptime"),  # all there is in the log of an idle sensor
+        "src_ip": text("src_ip"),
+        "src_port": number("src_port"),
+        "dst_ip": text("dest_ip"),
+        "dst_port": number("dest_port"),
+        "proto": text("proto"),
+        "service": text("app_proto"),
+        "icmp_type": number("icmp_type"),
+        "icmp_code": number("icmp_code"),
+        "src_packets": number("flow.pkts_toserver"),
+        "dst_packets": number("flow.pkts_toclient"),
+        "src_bytes": number("flow.bytes_toserver"),
+        "dst_bytes": number("flow.bytes_toclient"),
+        "src_flags": text("tcp.tcp_flags_ts"),
+        "dst_flags": text("tcp.tcp_flags_tc"),
+    },
+    marks=("event", "dst_ip|uid|uptime"),
+    required=(),  # the first flow event may come long after the file's start
+    convert=_convert,
+    nested=True,
+)
