@@ -1,0 +1,54 @@
+"""An incident's fields as short phrases."""
+
+from tocsin.detection.wording import counted
+from tocsin.outputs._fields import PORT_PROTOCOLS, Record, port
+
+_TITLES = {
+    "scan": "Scan",
+    "flood": "Flood",
+    "brute-force": "Password guessing",
+    "c2": "Command and control",
+    "exfiltration": "Exfiltration",
+    "lateral": "Lateral movement",
+    "unknown": "Unfamiliar traffic",
+}
+
+
+def printable(text: str) -> str:
+    """Spell out characters that could drive a terminal, hide text or reverse it."""
+    if text.isprintable():
+        return text
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def title(incident: Record) -> str:
+    return _TITLES.get(incident["family"]) or incident["family"]
+
+
+def source(incident: Record) -> str:
+    return incident["src_ip"] or _many(incident["sources"], "source")
+
+
+def destination(incident: Record) -> str:
+    return incident["dst_ip"] or _many(incident["destinations"], "host")
+
+
+def service(incident: Record) -> str:
+    """Such as `22/tcp`, `1,024 tcp ports` or `icmp`."""
+    proto, number = incident["proto"] or "", port(incident, "dst")
+    if number is not None:
+        return f"{number}/{proto}" if proto else f"port {number}"
+    if incident["ports"] and proto in (*PORT_PROTOCOLS, ""):
+        return counted(incident["ports"], f"{proto} port".strip())
+    return proto
+
+
+def headline(incident: Record) -> str:
+    """Such as `Scan from 10.0.0.5 to 253 hosts (22/tcp)`."""
+    parts = {"from {}": source(incident), "to {}": destination(incident), "({})": service(incident)}
+    phrases = [form.format(part) for form, part in parts.items() if part]
+    return " ".join([title(incident), *(phrases or [f"in {counted(incident['flows'], 'row')}"])])
+
+
+def _many(count: int | None, noun: str) -> str:
+    return counted(count, noun) if count else ""
