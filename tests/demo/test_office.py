@@ -7,6 +7,7 @@ from polars.testing import assert_frame_equal
 from tocsin.demo import generate_office, write_office
 from tocsin.detection.record import FAMILIES
 from tocsin.errors import InputError
+from tocsin.flows import read_flows
 from tocsin.flows.schema import BENIGN, FLOW_SCHEMA, STATES
 
 DOCUMENTATION = [ip_network(net) for net in ("192.0.2.0/24", "198.51.100.0/24", "203.0.113.0/24")]
@@ -85,3 +86,10 @@ def test_the_log_says_that_it_is_synthetic(tmp_path, office):
     head = (tmp_path / "conn.log").read_text()[:1000]
     assert "# Synthetic traffic" in head
     assert "label" not in head
+
+
+def test_the_log_reads_back_as_the_flows(tmp_path, office):
+    write_office(tmp_path / "conn.log", hosts=30, labels=True)
+    read = read_flows(tmp_path / "conn.log").select(FLOW_SCHEMA.names())
+    unset_for_lone_packets = ["duration", "src_payload", "dst_payload"]
+    assert_frame_equal(read.drop(unset_for_lone_packets), office[0].drop(unset_for_lone_packets))

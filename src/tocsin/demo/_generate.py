@@ -1,7 +1,6 @@
 """Puts the office's traffic together, and writes it as a Zeek conn.log."""
 
 from datetime import timedelta
-from os import PathLike
 from pathlib import Path
 
 import polars as pl
@@ -13,6 +12,7 @@ from tocsin.demo._people import HABITS
 from tocsin.demo._traffic import START, Traffic
 from tocsin.demo._visitors import VISITS
 from tocsin.errors import InputError
+from tocsin.files import replacing
 
 _MOST_HOST_DAYS = 20_000  # all flows are held in memory, at about 3,000 for a host and day
 _TCP_HISTORIES = {
@@ -44,7 +44,7 @@ def generate_office(
 
 
 def write_office(
-    path: str | PathLike[str],
+    path: str | Path,
     hosts: int = 500,
     days: int = 1,
     seed: int = 0,
@@ -62,7 +62,7 @@ def write_office(
     names = "\t".join(["#fields", *columns])
     types = "\t".join(["#types", *(kind for kind, _ in columns.values())])
     log = flows.select(**{name: values for name, (_, values) in columns.items()})
-    with Path(path).open("wb") as file:
+    with replacing(path) as draft, draft.open("wb") as file:
         file.write(f"{header}{names}\n{types}\n".encode())
         log.write_csv(file, separator="\t", include_header=False, null_value="-", float_precision=6)
         file.write(f"#close\t{START + timedelta(days):%Y-%m-%d-%H-%M-%S}\n".encode())
