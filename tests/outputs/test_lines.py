@@ -66,6 +66,10 @@ def test_jsonl_is_the_whole_record(incidents):
             {"family": "scan", "dst_port": None, "ports": 1024},
             "Scan from 128.232.110.120 to 66.35.250.204 (1,024 tcp ports)",
         ),
+        (
+            {"family": "scan", "proto": None, "dst_port": None, "ports": 256, "top_ports": []},
+            "Scan from 128.232.110.120 to 66.35.250.204",  # of IP protocols
+        ),
         ("table", "Web Attack in 12 rows"),
     ],
 )

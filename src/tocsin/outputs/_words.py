@@ -38,7 +38,7 @@ def service(incident: Record) -> str:
     proto, number = incident["proto"] or "", port(incident, "dst")
     if number is not None:
         return f"{number}/{proto}" if proto else f"port {number}"
-    if incident["ports"] and proto in (*PORT_PROTOCOLS, ""):
+    if incident["top_ports"] and proto in (*PORT_PROTOCOLS, ""):
         return counted(incident["ports"], f"{proto} port".strip())
     return proto
 
