@@ -6,6 +6,7 @@ from typing import Any
 # Each public name and its module. They load on first use, so that listing the methods waits for
 # neither scikit-learn nor Numba.
 _HOMES = {
+    "AdaptiveDetector": "_adaptive",
     "DEFAULT_METHOD": "_methods",
     "METHODS": "_methods",
     "Method": "_methods",

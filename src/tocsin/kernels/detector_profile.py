@@ -1,0 +1,98 @@
+"""What benign rows look like, and how far from that a row is."""
+
+from dataclasses import dataclass
+
+import numba
+import numpy as np
+
+BINS = 128
+MISSING = BINS - 1  # the bin of a value that was not measured, which is never a surprise
+_MARGIN = 4  # bins on each side of the training range
+
+
+@dataclass(frozen=True, eq=False)
+class Profile:
+    """Benign rows as groups, each with a histogram of every column.
+
+    A row's novelty is its total surprise under the group that it fits best. Unlike a distance to
+    a centre, this knows which columns a group holds fixed and which it lets vary.
+    """
+
+    columns: np.ndarray  # the positions of the columns that it covers
+    surprise: np.ndarray  # uint8, shape (columns, BINS, groups), in eighths of a nat
+    typical: np.ndarray  # each group's typical encoded row
+
+    def __post_init__(self) -> None:
+        if not (
+            self.surprise.dtype == np.uint8
+            and self.typical.ndim == 2
+            and len(self.typical) > 0
+            and self.columns.dtype == np.uint32
+            and self.surprise.shape == (*self.columns.shape, BINS, len(self.typical))
+            and np.all(self.columns < self.typical.shape[1])
+        ):
+            raise ValueError("the benign profile has the wrong shape")
+
+    def novelty(self, bins: np.ndarray) -> np.ndarray:
+        if bins.shape[1] != self.typical.shape[1]:
+            raise ValueError("the rows and the benign profile have different columns")
+        novelty = np.empty(len(bins), np.int32)
+        _least_surprise(bins, self.columns, self.surprise, novelty)
+        return novelty
+
+    def departures(self, bins: np.ndarray) -> tuple[int, np.ndarray]:
+        """For one row, the group that it fits best and the surprise there of each of `columns`."""
+        surprise = self.surprise[np.arange(len(self.columns)), bins[self.columns]]
+        group = int(surprise.sum(axis=0).argmin())
+        return group, surprise[:, group]
+
+
+def to_bins(matrix: np.ndarray, positions: np.ndarray, is_text: np.ndarray) -> np.ndarray:
+    """Each value's bin. Common categories have one each; the rarest share that of the unseen."""
+    bins = np.empty(positions.shape, np.uint8)
+    _bin(np.ascontiguousarray(matrix), positions, is_text, bins)
+    return bins
+
+
+@numba.njit(cache=True, nogil=True)
+def _bin(matrix: np.ndarray, positions: np.ndarray, is_text: np.ndarray, bins: np.ndarray) -> None:
+    last = np.float32(MISSING - 1)
+    for row in range(bins.shape[0]):
+        for column in range(bins.shape[1]):
+            value = matrix[row, column]
+            number = positions[row, column] * np.float32(MISSING - 2 * _MARGIN)
+            number += np.float32(_MARGIN + 0.5)
+            place = (last if value < 0 else value) if is_text[column] else number
+            place = place if place > 0 else np.float32(0)
+            place = place if place < last else last
+            bins[row, column] = np.int32(place if value == value else np.float32(MISSING))
+
+
+@numba.njit(cache=True, nogil=True)
+def _least_surprise(
+    bins: np.ndarray, columns: np.ndarray, surprise: np.ndarray, novelty: np.ndarray
+) -> None:
+    size, _, groups = surprise.shape
+    totals = np.empty(groups, np.int32)
+    for row in range(len(bins)):
+        for group in range(groups):
+            totals[group] = 0
+        # Four columns a pass, because storing the totals costs more than adding to them.
+        for at in range(0, size - 3, 4):
+            a, b = bins[row, columns[at]], bins[row, columns[at + 1]]
+            c, d = bins[row, columns[at + 2]], bins[row, columns[at + 3]]
+            for group in range(groups):
+                totals[group] += np.uint16(
+                    surprise[at, a, group]
+                    + surprise[at + 1, b, group]
+                    + surprise[at + 2, c, group]
+                    + surprise[at + 3, d, group]
+                )
+        for at in range(size - size % 4, size):
+            a = bins[row, columns[at]]
+            for group in range(groups):
+                totals[group] += surprise[at, a, group]
+        least = totals[0]
+        for group in range(groups):
+            least = min(least, totals[group])
+        novelty[row] = least

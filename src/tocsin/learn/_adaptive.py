@@ -1,0 +1,279 @@
+"""The default detector as a scikit-learn estimator."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import replace
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted
+
+from tocsin.errors import InputError, InputWarning
+from tocsin.kernels.detector import Departure, Detector
+from tocsin.kernels.detector_questions import Questions
+from tocsin.kernels.encoding import Encoding
+from tocsin.learn._adaptive_base import fit_base
+from tocsin.learn._adaptive_layer import fit_layer
+from tocsin.learn._input import TableInputMixin, check_input, check_table, check_training
+
+_BENIGN_WORDS = ("normal", "benign", "0")
+_ANY_ATTACK = "attack"
+
+
+class AdaptiveDetector(TableInputMixin, ClassifierMixin, BaseEstimator):
+    """Finds known and unknown attacks, and learns a new network from a few verdicts.
+
+    A class-balanced forest recognises known attacks, and a profile of benign rows notices unknown
+    ones. Their evidence is added, and the threshold is set on held-out benign rows. `query` picks
+    the rows most worth a verdict, and `teach` learns from the answers without the training data.
+
+    Parameters
+    ----------
+    benign_label : default=None
+        The label of benign rows. By default it is `normal` or `benign` in any case, or 0. Failing
+        those, the commonest label is taken, with a warning.
+    false_alarm_rate : float, default=0.01
+        The share of benign rows like the training rows that may be flagged.
+    context_columns : sequence of str, default=()
+        Columns that only verdicts and questions use. An array's columns are x0, x1, ...
+    random_state : int, RandomState or None, default=0
+        Seeds fitting, and through it teaching and questions.
+
+    Attributes
+    ----------
+    classes_ : ndarray
+        The labels, sorted. Fitting on benign rows alone adds `attack` (1, if labels are numbers),
+        and verdicts may add more.
+    benign_label_ : the one of `classes_` that is benign.
+    detector_ : tocsin.kernels.detector.Detector
+        The model as plain data. It keeps the rows of verdicts, but no training row.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> rng = np.random.default_rng(0)
+    >>> X = np.vstack([rng.normal(10, 1, (300, 3)), rng.normal(50, 1, (30, 3))])
+    >>> model = AdaptiveDetector().fit(X, ["normal"] * 300 + ["flood"] * 30)
+    >>> backups = rng.normal(900, 1, (50, 3))
+    >>> model.assess(backups)["attack"].all()
+    True
+    >>> ask = model.query(backups, n=2)
+    >>> model.teach(backups[ask], ["benign", "benign"]).assess(backups)["attack"].any()
+    False
+    """
+
+    def __init__(
+        self,
+        benign_label: Any = None,
+        *,
+        false_alarm_rate: float = 0.01,
+        context_columns: Sequence[str] = (),
+        random_state: Any = 0,
+    ) -> None:
+        self.benign_label = benign_label
+        self.false_alarm_rate = false_alarm_rate
+        self.context_columns = context_columns
+        self.random_state = random_state
+
+    @classmethod
+    def from_detector(cls, detector: Detector) -> Self:
+        """A fitted estimator around a saved detector, which teaching leaves unchanged."""
+        columns, used = detector.encoding.columns, detector.base.profile.columns
+        context = tuple(name for at, name in enumerate(columns) if at not in used)
+        model = cls(detector.benign_label, context_columns=context)
+        model.n_features_in_ = len(columns)
+        if detector.encoding.named:
+            model.feature_names_in_ = np.array(columns, dtype=object)
+        return model._adopt(detector)
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Learn from labelled rows, forgetting any verdicts."""
+        if not (isinstance(self.false_alarm_rate, Real) and 0 < self.false_alarm_rate < 1):
+            raise InputError("false_alarm_rate: must lie between 0 and 1")
+        matrix, codes, weight = check_training(self, X, y, sample_weight)
+        labels = self.classes_.tolist()
+        benign = self._find_benign(labels, np.bincount(codes, weight))
+        labels.insert(0, labels.pop(benign))
+        codes = np.where(codes == benign, 0, codes + (codes < benign))
+        if len(labels) == 1:
+            labels.append(_other_label(labels[0]))
+
+        columns = self.encoding_.columns
+        if strangers := [name for name in self.context_columns if name not in columns]:
+            raise InputError(f"context_columns: no column is named {strangers[0]}")
+        is_context = np.array([name in self.context_columns for name in columns])
+        if is_context.all():
+            raise InputError("context_columns: at least one column must be left for the base")
+
+        encoding = _by_frequency(self.encoding_, matrix, weight)
+        seed = int(check_random_state(self.random_state).randint(2**31 - 1))
+        base = fit_base(
+            _recode(matrix, self.encoding_, encoding),
+            codes,
+            weight,
+            len(labels),
+            is_text=encoding.is_text,
+            is_context=is_context,
+            false_alarm_rate=float(self.false_alarm_rate),
+            seed=seed,
+        )
+        met = {name: len(categories) for name, categories in encoding.categories.items()}
+        return self._adopt(Detector(labels, encoding, base, met, seed))
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Each row's class. An unknown attack takes the likeliest attack class."""
+        X = self._checked(X)
+        return np.array(self.detector_.labels, self.classes_.dtype)[self.detector_.decisions(X)]
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Shares of `classes_`, whose argmax is `predict`. They rank; they are not calibrated."""
+        X = self._checked(X)
+        return self.detector_.probabilities(X)
+
+    def assess(self, X: Any, sensitivity: float = 0.0) -> pl.DataFrame:
+        """Per row: attack, family, score, unknown, taught, likeliest. See `Detector.assess`."""
+        X = self._checked(X)
+        return self.detector_.assess(X, sensitivity)
+
+    def explain(self, X: Any, n: int = 3) -> list[list[Departure]]:
+        """For each of a few rows, up to `n` columns that are unusual, with typical values."""
+        X = self._checked(X)
+        return self.detector_.explain(X, n)
+
+    def query(self, X: Any, n: int = 10, weight: Any = None, flagged: Any = None) -> np.ndarray:
+        """The positions of up to `n` rows most worth a verdict; none equals a row taught before."""
+        return self.questions(X, n, weight, flagged).position
+
+    def questions(self, X: Any, n: int = 10, weight: Any = None, flagged: Any = None) -> Questions:
+        """`query`, with why each row is asked and which rows it stands for."""
+        X = self._checked(X)
+        return self.detector_.questions(X, n, weight, flagged)
+
+    def teach(self, X: Any, verdicts: Any) -> Self:
+        """Add verdicts: each a class, a new family, `benign`, or just `attack`.
+
+        The result depends only on the base and all verdicts so far, not on their order or on how
+        they were divided among calls.
+        """
+        check_is_fitted(self)
+        if not len(X) and not len(verdicts):
+            return self
+        X, old = self._checked(X), self.detector_
+        names, codes = _distinct_verdicts(verdicts, len(X))
+        given = [self._meaning(name) for name in names]
+
+        base_labels = old.labels[: old.base.forest.shares.shape[1]]
+        labels = base_labels + sorted({*old.labels, *given} - {*base_labels, None})
+        position = {label: at for at, label in enumerate(labels)} | {None: -1}
+        categories = {
+            name: known[: old.base_categories[name]] + sorted(known[old.base_categories[name] :])
+            for name, known in old.encoding.extended(X).categories.items()
+        }
+        encoding = replace(old.encoding, categories=categories)
+        rows = np.array(encoding.transform(X))
+        classes = np.array([position[label] for label in given], np.int32)[codes]
+        if old.layer is not None:
+            moved = np.array([position[label] for label in (*old.labels, None)], np.int32)
+            rows = np.vstack([_recode(old.layer.rows, old.encoding, encoding), rows])
+            classes = np.concatenate([moved[old.layer.verdicts], classes])
+        layer = fit_layer(old.base, rows, classes, len(labels), old.seed)
+        return self._adopt(replace(old, labels=labels, encoding=encoding, layer=layer))
+
+    def _adopt(self, detector: Detector) -> Self:
+        self.detector_ = detector
+        self.encoding_ = detector.encoding
+        self.benign_label_ = detector.benign_label
+        is_text = isinstance(detector.benign_label, str)
+        self.classes_ = np.array(detector.classes, dtype=object if is_text else None)
+        return self
+
+    def _checked(self, X: Any) -> Any:
+        """X as a table of the right columns. The detector encodes it, a piece at a time."""
+        check_is_fitted(self)
+        table = check_table(X)
+        check_input(self, table[:1])
+        return table
+
+    def _find_benign(self, labels: list[Any], totals: np.ndarray) -> int:
+        if self.benign_label is not None:
+            if self.benign_label not in labels or not totals[labels.index(self.benign_label)]:
+                raise InputError(f"benign_label: no row is labelled {self.benign_label!r}")
+            return labels.index(self.benign_label)
+        present = np.flatnonzero(totals).tolist()
+        named = [at for at in present if _sounds_benign(labels[at])]
+        if len(named) == 1:
+            return named[0]
+        if len(present) == 1:
+            raise InputError(
+                f"y: has one class, {labels[present[0]]!r}; if it is benign, set benign_label"
+            )
+        commonest = max(named or present, key=totals.__getitem__)
+        warnings.warn(
+            f"y: cannot tell which label is benign, so taking {labels[commonest]!r}, "
+            "the commonest; set benign_label",
+            InputWarning,
+            stacklevel=3,
+        )
+        return commonest
+
+    def _meaning(self, verdict: Any) -> Any:
+        """The label that a verdict gives, or None for an attack of no stated family."""
+        labels = self.detector_.labels
+        if verdict in labels:
+            return labels[labels.index(verdict)]
+        if _sounds_benign(verdict):
+            return labels[0]
+        if str(verdict).strip().lower() == _ANY_ATTACK:
+            return None
+        if isinstance(verdict, str) != isinstance(labels[0], str) or verdict == "":
+            raise InputError(f"verdicts: {verdict!r} is not a label like {labels[0]!r}")
+        return verdict
+
+
+def _sounds_benign(label: Any) -> bool:
+    return label == 0 or str(label).strip().rstrip(".").lower() in _BENIGN_WORDS
+
+
+def _other_label(benign: Any) -> Any:
+    """The attack class of a model that met none."""
+    if benign == _ANY_ATTACK:
+        raise InputError(f"benign_label: cannot be {_ANY_ATTACK!r}")
+    return _ANY_ATTACK if isinstance(benign, str) else type(benign)(not benign)
+
+
+def _distinct_verdicts(verdicts: Any, n_rows: int) -> tuple[list[Any], np.ndarray]:
+    """The distinct verdicts and each row's place among them. Words may stand among numbers."""
+    given = np.asarray(verdicts, dtype=object)
+    if given.shape != (n_rows,):
+        raise InputError(f"verdicts: has {given.size} values for {n_rows} rows")
+    places: dict[Any, int] = {}
+    codes = np.array([places.setdefault(verdict, len(places)) for verdict in given.tolist()])
+    if any(verdict is None or verdict != verdict for verdict in places):
+        raise InputError("verdicts: some are missing")
+    return [v.item() if isinstance(v, np.generic) else v for v in places], codes
+
+
+def _by_frequency(encoding: Encoding, matrix: np.ndarray, weight: np.ndarray) -> Encoding:
+    """The same encoding with each column's commonest category first."""
+    categories = {}
+    for name, known in encoding.categories.items():
+        codes = matrix[:, encoding.columns.index(name)]
+        totals = np.bincount(codes[codes >= 0].astype(np.intp), weight[codes >= 0], len(known))
+        categories[name] = [known[at] for at in np.argsort(-totals, kind="stable") if totals[at]]
+    return replace(encoding, categories=categories)
+
+
+def _recode(matrix: np.ndarray, old: Encoding, new: Encoding) -> np.ndarray:
+    """Rows encoded by `old` as `new` would have encoded them."""
+    matrix = matrix.copy()
+    for name, known in old.categories.items():
+        code = {category: at for at, category in enumerate(new.categories[name])}
+        column = matrix[:, old.columns.index(name)]
+        present = column >= 0
+        moved = np.array([code.get(category, -1) for category in known])
+        column[present] = moved[column[present].astype(np.intp)]
+    return matrix
