@@ -4,7 +4,7 @@ Packets pass through four compiled stages, with plain arrays between them:
 
     _container  file bytes -> frames
     _decode     frames -> packets, through link headers and tunnels
-    _track      packets -> flows, by the rules in _tcp and _services
+    _track      packets -> flows, kept in _table and updated by _connection
     _columns    ended flows -> a DataFrame
 """
 

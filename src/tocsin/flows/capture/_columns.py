@@ -7,8 +7,8 @@ from tocsin.flows._values import PROTOCOL_NAMES
 from tocsin.flows.capture._layout import DATAGRAM, PORTLESS, SECOND, TCP, UDP, kernel, part
 from tocsin.flows.capture._services import SERVICES
 from tocsin.flows.capture._statistics import statistics_frame
+from tocsin.flows.capture._table import Flows
 from tocsin.flows.capture._tcp import conn_states
-from tocsin.flows.capture._track import Flows
 from tocsin.flows.schema import FLOW_SCHEMA, STATES
 
 _PROTOCOLS = pl.Series([PROTOCOL_NAMES.get(number, str(number)) for number in range(256)])
@@ -39,7 +39,8 @@ def to_frame(ended: Flows, count: int) -> pl.DataFrame:
     for side, name in enumerate(("src", "dst")):
         ports = narrow[_SRC_PORT + side].view(np.int32)
         columns[f"{name}_port"] = pl.Series(ports).scatter(np.flatnonzero(ports < 0), None)
-        columns[f"{name}_ip"] = pl.read_lines(text[side, : lengths[side]].tobytes()).to_series()
+        lines = pl.Series([text[side, : lengths[side] - 1].tobytes()]).cast(pl.String)
+        columns[f"{name}_ip"] = lines.str.split("\n").explode()
     columns["ts"] = pl.Series(wide[_TS]).cast(FLOW_SCHEMA["ts"])
     columns["duration"] = pl.Series(wide[_DURATION] / SECOND)
     columns["proto"] = _PROTOCOLS.gather(narrow[_PROTOCOL])

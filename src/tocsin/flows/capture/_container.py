@@ -71,6 +71,8 @@ class Container:
 
     def frames(self, written: int) -> Iterator[np.ndarray]:
         """The frames that `written` new bytes complete. Each array is valid until the next."""
+        if self.report.failure:
+            return
         self._end += written
         try:
             if not (self._recognised or self._read_file_header()):
@@ -95,8 +97,9 @@ class Container:
                 if stop == _NEEDS_BYTES or (stop == _DESCRIPTION and not self._read_description()):
                     return
         except _Damage as damage:
-            place = f", after {self.report.records:,} packets" if self.report.records else ""
-            self.report.failure = f"{damage}{place}"
+            self.report.failure = (
+                f"damaged{place}: {damage}" if (place := self._place()) else str(damage)
+            )
 
     def close(self, *, cut: bool = False) -> None:
         """Note the end of the stream; `cut` if its decompressor knows that more should follow."""
@@ -105,9 +108,11 @@ class Container:
         if not self._recognised:
             self.report.failure = "the capture ends inside its file header"
         elif cut or self._start < self._end:
-            self.report.warnings.append(
-                f"the capture is cut off after {self.report.records:,} packets"
-            )
+            self.report.warnings.append(f"the capture is cut off{self._place()}")
+
+    def _place(self) -> str:
+        count = self.report.records
+        return f" after {count:,} packet{'s' * (count > 1)}" if count else ""
 
     def _unpack(self, layout: str, position: int) -> tuple[int, ...]:
         order = ">" if self._big_endian else "<"
@@ -209,7 +214,8 @@ def _scan(
         if kind == _SECTION or kind == _INTERFACE:  # noqa: SIM109
             stop = _DESCRIPTION
             break
-        if packet_header and third > MAX_PACKET:
+        # Refuse at once what would otherwise be waited for, and taken for a cut at the file's end.
+        if (packet_header and third > MAX_PACKET) or (kind == _PACKET and size > 2 * MAX_PACKET):
             stop = _LONG_PACKET
             break
         if size < 12 or size > MAX_BLOCK:

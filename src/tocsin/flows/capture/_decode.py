@@ -288,8 +288,10 @@ def decode(
                 packet.key = datagram
                 if offset:
                     packet.role = TAIL
-                    if protocol == TCP and offset == 8 and end - at >= 6:
-                        packet.flags = _u8(data, at + 5)  # a header split to slip past filters
+                    if protocol == TCP and offset < 20:  # a header split to slip past filters
+                        packet.payload = max(packet.payload + offset - 20, 0)
+                        if offset == 8 and end - at >= 6:
+                            packet.flags = _u8(data, at + 5)
                     break
                 packets[count] = packet
                 packet.role = HEAD

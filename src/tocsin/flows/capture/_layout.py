@@ -1,14 +1,19 @@
-"""What the meter's stages hand to each other, and how they are compiled.
+"""What the meter's stages hand to each other, and how they are compiled."""
 
-Numba's cache notices a change to a kernel's own file or to the types of its arguments, and nothing
-else. So a kernel calls no function of another file, rule tables reach it as arguments, and the
-constants here keep their values.
-"""
-
+import zlib
+from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
-from numba import njit
+from llvmlite import ir
+from numba import njit, types
+from numba.extending import intrinsic
+
+# Numba's cache notices a change to a kernel's own file or to the types of its arguments, and none
+# to what it uses from other files. So every kernel takes a record with a field of this name.
+SOURCE_STAMP = "source_{:x}".format(
+    zlib.crc32(b"".join(file.read_bytes() for file in sorted(Path(__file__).parent.glob("*.py"))))
+)
 
 # No stage allocates, so reference counting is turned off: it would cost more than the work itself.
 _OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
@@ -16,6 +21,27 @@ kernel = njit(cache=True, nogil=True, **_OPTIONS)
 # A part of a kernel. Python never calls it, which saves compiling the glue for that.
 _NO_GLUE: dict[str, Any] = {"no_cpython_wrapper": True}
 part = njit(forceinline=True, **_OPTIONS, **_NO_GLUE)
+
+
+def _prefetch(_typing: Any, array: Any, row: Any) -> Any:
+    """Start to bring a row of an array into the processor's cache. Any row number is harmless."""
+
+    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
+        held = context.make_array(array)(context, builder, arguments[0])
+        offset = builder.mul(
+            context.cast(builder, arguments[1], row, types.intp),
+            builder.extract_value(held.strides, 0),
+        )
+        address = builder.gep(builder.bitcast(held.data, ir.IntType(8).as_pointer()), [offset])
+        word = ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [address.type, word, word, word])
+        hint = builder.module.declare_intrinsic("llvm.prefetch", [address.type], kind)
+        builder.call(hint, [address, word(0), word(3), word(1)])  # to read, to keep, as data
+
+    return types.void(array, row), generate
+
+
+prefetch: Any = intrinsic(_prefetch)
 
 Record: TypeAlias = Any  # an element of a structured array; in a kernel its fields are attributes
 
@@ -49,7 +75,9 @@ FRAME = np.dtype(
         ("captured", "i4"),
         ("length", "i4"),  # on the wire
         ("link", "i4"),  # tcpdump.org's LINKTYPE number
-    ]
+        (SOURCE_STAMP, "u1"),
+    ],
+    align=True,
 )
 
 PACKET = np.dtype(
@@ -57,11 +85,12 @@ PACKET = np.dtype(
         *_ENDPOINTS,
         ("time", "i8"),
         ("lead", "i8"),  # the payload's first 8 bytes, big-endian, padded with zeros
-        ("size", "i4"),  # with the IP header
-        ("payload", "i4"),
+        ("size", "i8"),  # with the IP header
+        ("payload", "i8"),
+        ("count", "i8"),  # 1, plus for a first fragment the later ones that came before it
         ("seq", "u4"),
         ("ack", "u4"),
-        ("count", "i4"),  # 1, plus for a first fragment the later ones that came before it
+        ("bucket", "i4"),  # filled in by the table of flows
         ("flags", "i2"),
         ("role", "i2"),
     ]
@@ -75,12 +104,14 @@ FLOW = np.dtype(
         ("last", "i8"),
         ("deadline", "i8"),
         ("parent", "i8"),  # for a datagram, the key of its flow once that is known
-        ("chain", "i4"),  # the next slot in its hash bucket, or on the free list
+        ("next", "i4"),  # its neighbours in its hash bucket
+        ("previous", "i4"),
         ("bucket", "i4"),
         ("opener", "u1"),  # the side that opened the flow
         ("service", "u1"),
         ("closed", "u1"),  # its deadline is final
         ("credit", "u1"),  # how many more times eviction passes it over
+        (SOURCE_STAMP, "u1"),
     ],
     align=True,
 )

@@ -3,7 +3,7 @@
 import secrets
 from collections.abc import Iterable, Iterator
 from itertools import groupby
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 import polars as pl
@@ -13,7 +13,8 @@ from tocsin.flows.capture._columns import to_frame
 from tocsin.flows.capture._container import FRAMES_AT_ONCE, Container
 from tocsin.flows.capture._layout import FLOW, FLUSH, PACKET, SECOND, SIDE, TICK
 from tocsin.flows.capture._statistics import FIGURES, STATISTICS_SCHEMA
-from tocsin.flows.capture._track import CONTROL, MAX_DISORDER, WHEEL, Flows, Rules, track
+from tocsin.flows.capture._table import CONTROL, MAX_DISORDER, WHEEL, Flows
+from tocsin.flows.capture._track import Rules, track
 from tocsin.flows.report import ReadReport
 from tocsin.flows.schema import FLOW_SCHEMA
 
@@ -51,6 +52,7 @@ class Meter:
         self._buckets = np.zeros(1 << max_open_flows.bit_length(), np.int32)
         self._timers = np.zeros((WHEEL + max_open_flows + 1, 2), np.int32)
         self._timers[:WHEEL] = np.arange(WHEEL)[:, None]
+        self._free = np.zeros(max_open_flows, np.int32)
         self._rules = Rules(_tcp.transitions(), _services.port_traits(), _services.rules())
         self._controls = np.zeros(1, CONTROL)
         self._control = self._controls[0]
@@ -94,7 +96,9 @@ class Meter:
     def read(self, stream: BinaryIO) -> bool:
         """Like `feed`, for one read from a stream, with no copy. False when no more is to come."""
         container = self._current()
-        size = stream.readinto(container.space())  # type: ignore[attr-defined]
+        # A buffered `readinto` waits until it is full, and loses what it has if the stream fails.
+        source: Any = stream
+        size = getattr(source, "readinto1", source.readinto)(container.space())
         self._digest(size)
         return size > 0 and not container.report.failure
 
@@ -166,6 +170,10 @@ class Meter:
             elif count and outcome in _decode.MALFORMED:
                 report.malformed[_decode.MALFORMED[outcome]] += count
         self._outcomes[:] = 0
+        if self._control["absorbed"]:
+            cause = "later fragment of a tunnel packet that is already counted"
+            report.ignored[cause] += int(self._control["absorbed"])
+            self._control["absorbed"] = 0
 
     def _hand_over(self, report: ReadReport, start: int) -> None:
         """Leave with the last capture those flows that the one starting now cannot continue."""
@@ -179,7 +187,15 @@ class Meter:
         self._track(signal)
 
     def _track(self, packets: np.ndarray) -> None:
-        state = self._controls, self._table, self._buckets, self._timers, self._rules, self._ended
+        state = (
+            self._controls,
+            self._table,
+            self._buckets,
+            self._timers,
+            self._free,
+            self._rules,
+            self._ended,
+        )
         while (taken := track(packets, *state)) < len(packets):
             self._collect()
             packets = packets[taken:]

@@ -1,0 +1,137 @@
+"""Time `tocsin flows` beside nfpcapd and NFStream, as whole processes, on large captures.
+
+    TOCSIN_DATA=... python benchmarks/flows_speed.py [--folder DIR] [--mix all|benign]
+
+The captures are the real ones played over and over, many at once, with addresses rewritten. They
+take 3.4 GB (all) and 10 GB (benign), and are kept for the next run if `--folder` is given.
+Needs Debian's nfdump, the `bench` extra, and a Unix.
+"""
+
+import argparse
+import os
+import shutil
+import struct
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+
+from tocsin.flows import ReadReport
+from tocsin.flows.capture._container import Container
+
+MIXES = {"all": ("attack", "benign"), "benign": ("benign",)}
+ROUND = 60  # seconds in which each capture is played, squeezed if it is longer
+PACKETS_A_ROUND = 500_000
+START = 1_700_000_000
+ETHERNET = 1
+# Where the last two bytes of the source and destination address are, by EtherType.
+ADDRESS_ENDS = {b"\x08\x00": (28, 32), b"\x86\xdd": (36, 52)}
+NFSTREAM = """
+import sys
+from nfstream import NFStreamer
+NFStreamer(source=sys.argv[1], n_dissections=0).to_csv(sys.argv[2])
+"""
+
+
+def read_frames(path: Path) -> list[tuple[float, int, bytes]]:
+    """Each Ethernet frame's time since the first, its length on the wire, and its bytes."""
+    container, found = Container(ReadReport(path.name)), []
+    with path.open("rb") as file:
+        while size := file.readinto(container.space()):
+            for frames in container.frames(size):
+                found += [
+                    (moment / 1e6, length, container.data[start : start + captured].tobytes())
+                    for moment, start, captured, length, link, _ in frames.tolist()
+                    if link == ETHERNET
+                ]
+    first, last = min(found)[0], max(found)[0]
+    squeeze = min(1, ROUND / (last - first))
+    return [((moment - first) * squeeze, length, data) for moment, length, data in found]
+
+
+def write_capture(path: Path, mix: str, packets: int) -> None:
+    root = Path(os.environ["TOCSIN_DATA"]) / "captures"
+    captures = [
+        read_frames(file) for kind in MIXES[mix] for file in sorted((root / kind).iterdir())
+    ]
+    copies = PACKETS_A_ROUND // sum(map(len, captures))
+    random = np.random.default_rng(0)
+    played = []
+    for copy in range(copies):
+        for frames in captures:
+            delay = random.uniform(0, ROUND - max(frames)[0] + 1e-6)
+            played += [(moment + delay, copy, length, data) for moment, length, data in frames]
+    played.sort(key=lambda frame: frame[0])
+
+    block, starts, addresses, owners = bytearray(), [], [], []
+    for moment, copy, length, data in played:
+        starts.append(len(block))
+        for end in ADDRESS_ENDS.get(data[12:14], ()):
+            if end + 2 <= len(data):
+                addresses.append(len(block) + 16 + end)
+                owners.append(copy)
+        block += struct.pack("<4I", *divmod(int(moment * 1e6), 10**6), len(data), length) + data
+    template = np.frombuffer(block, np.uint8)
+    seconds_at, addresses_at = np.add.outer(starts, range(4)), np.add.outer(addresses, range(2))
+
+    with path.open("wb") as file:
+        file.write(struct.pack("<IHH4I", 0xA1B2C3D4, 2, 4, 0, 0, 262144, ETHERNET))
+        for turn, done in enumerate(range(0, packets, len(played))):
+            data = template.copy()
+            seconds = template[seconds_at].view("<u4") + (START + turn * ROUND)
+            data[seconds_at] = seconds.astype("<u4").view(np.uint8)
+            data[addresses_at] ^= random.integers(0, 256, (copies, 2), np.uint8)[owners]
+            file.write(data[: starts[packets - done]] if packets - done < len(played) else data)
+
+
+def run(command: list[str | Path]) -> tuple[float, float, float]:
+    """Wall-clock seconds, CPU seconds and peak memory in MB."""
+    # A small go-between, because a child starts with the peak memory of the process it forks from.
+    measure = (
+        "import resource, subprocess, sys;"
+        "subprocess.run(sys.argv[1:], check=True, capture_output=True);"
+        "used = resource.getrusage(resource.RUSAGE_CHILDREN);"
+        "print(used.ru_utime + used.ru_stime, used.ru_maxrss / 1024)"
+    )
+    start = time.perf_counter()
+    cpu, memory = subprocess.check_output([sys.executable, "-S", "-c", measure, *command]).split()
+    return time.perf_counter() - start, float(cpu), float(memory)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--folder", type=Path)
+    parser.add_argument("--mix", choices=MIXES, nargs="+", default=list(MIXES))
+    parser.add_argument("--packets", type=int, default=20_000_000)
+    parser.add_argument("--runs", type=int, default=3, help="the fastest counts")
+    options = parser.parse_args()
+    tocsin = [shutil.which("tocsin"), "flows"]
+    print("| Mix | Tool | Packets | Seconds | CPU seconds | M packets/s | Peak MB |")
+    print("|---|---|--:|--:|--:|--:|--:|")
+    for mix in options.mix:
+        with tempfile.TemporaryDirectory() as scratch:
+            out, folder = Path(scratch), options.folder or Path(scratch)
+            large, small = options.packets, options.packets // 10
+            files = {size: folder / f"{mix}-{size}.pcap" for size in (large, small)}
+            for size, path in files.items():
+                if not path.exists():
+                    write_capture(path, mix, size)
+            parquet = ["--out", out / "flows.parquet"]
+            run([*tocsin, files[small], *parquet])  # compiles, if need be
+            # NFStream is slow enough to get the small capture only, once.
+            for name, size, runs, command in (
+                ("tocsin flows", large, options.runs, [*tocsin, files[large], *parquet]),
+                ("nfpcapd", large, options.runs, ["nfpcapd", "-r", files[large], "-w", out]),
+                ("tocsin flows", small, options.runs, [*tocsin, files[small], *parquet]),
+                ("NFStream", small, 1, [sys.executable, "-c", NFSTREAM, files[small], out / "csv"]),
+            ):
+                wall, cpu, memory = min(run(command) for _ in range(runs))
+                figures = f"{wall:.2f} | {cpu:.2f} | {size / wall / 1e6:.2f} | {memory:.0f}"
+                print(f"| {mix} | {name} | {size:,} | {figures} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
