@@ -15,7 +15,11 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from tocsin import InputError, learn
 
 # Settings that keep these checks quick.
-SMALL = {}
+SMALL = {
+    "BoostedNB": {"n_rounds": 5},
+    "CIRAFID": {"n_trees": 5, "n_generations": 1},
+    "TableClassifier": {"estimator": "knn"},
+}
 
 # Estimator name -> {check name: why it cannot hold}. One check and one reason at a time.
 EXPECTED_FAILURES = {}

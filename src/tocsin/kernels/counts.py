@@ -1,0 +1,82 @@
+"""Loops over discretised rows. A row is one slot for each column; slots run through all columns.
+
+Nothing here checks bounds: callers do.
+"""
+
+import numba
+import numpy as np
+
+
+@numba.njit(cache=True, nogil=True)
+def find_slots(
+    X: np.ndarray, first_slot: np.ndarray, upper_bound: np.ndarray, slots: np.ndarray
+) -> None:
+    """Give each value the first of its column's slots whose upper bound it does not exceed.
+
+    NaN exceeds nothing, so it takes the column's first slot, as does a value above them all.
+    """
+    for row in range(X.shape[0]):
+        for column in range(X.shape[1]):
+            value = X[row, column]
+            slot, end = first_slot[column], first_slot[column + 1]
+            size = end - slot
+            while size > 1:
+                half = size >> 1
+                slot += half * (value > upper_bound[np.uint64(slot + half - 1)])
+                size -= half
+            slots[row, column] = first_slot[column] if value > upper_bound[slot] else slot
+
+
+@numba.njit(cache=True, nogil=True)
+def add_counts(slots: np.ndarray, group: np.ndarray, weight: np.ndarray, table: np.ndarray) -> None:
+    """Add each row's weight to `table[its group, each of its slots]`."""
+    for row in range(slots.shape[0]):
+        counts, amount = table[group[row]], weight[row]
+        for column in range(slots.shape[1]):
+            counts[slots[row, column]] += amount
+
+
+@numba.njit(cache=True, nogil=True)
+def sum_evidence(
+    slots: np.ndarray,
+    first: np.ndarray,
+    last: np.ndarray,
+    label: np.ndarray,
+    log_prior: np.ndarray,
+    log_likelihood: np.ndarray,
+    scores: np.ndarray,
+) -> None:
+    """Write each row's log P(class) + sum of log P(slot | class), for entries first to last."""
+    for row in range(slots.shape[0]):
+        for entry in range(first[row], last[row]):
+            evidence, total = log_likelihood[entry], log_prior[entry]
+            for column in range(slots.shape[1]):
+                total += evidence[slots[row, column]]
+            scores[row, label[entry]] = total
+
+
+@numba.njit(cache=True, nogil=True)
+def find_most_alike(slots: np.ndarray, reference: np.ndarray, found: np.ndarray) -> None:
+    """Fill each row of `found` with the references that share most slots with it, best first.
+
+    `reference` is (columns, references), so that one instruction compares many of them.
+    """
+    last = found.shape[1] - 1
+    matches = np.empty(reference.shape[1], slots.dtype)
+    best = np.empty(last + 1, np.int64)
+    for row in range(slots.shape[0]):
+        matches[:] = 0
+        for column in range(slots.shape[1]):
+            slot, others = slots[row, column], reference[column]
+            for other in range(len(others)):
+                matches[other] += others[other] == slot
+        best[:] = -1
+        to_beat = -1
+        for other in range(len(matches)):
+            if matches[other] > to_beat:
+                place = last
+                while place and best[place - 1] < matches[other]:
+                    best[place], found[row, place] = best[place - 1], found[row, place - 1]
+                    place -= 1
+                best[place], found[row, place] = matches[other], other
+                to_beat = best[last]

@@ -1,0 +1,113 @@
+"""scikit-learn's classifiers on tables with text and gaps."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.neural_network import MLPClassifier
+from sklearn.svm import SVC
+from sklearn.utils import check_random_state, gen_batches
+
+from tocsin.learn._base import Classifier, check_choice, check_count
+from tocsin.learn._input import DenseView, check_training
+from tocsin.learn._plain import scores_to_probabilities, to_plain
+from tocsin.learn._rows import distinct, merge_rows, sample_sparing_rare, take
+
+# Each named learner, and the most rows that it is given, since its cost grows faster than they do.
+_NAMED: dict[str, tuple[Any, int]] = {
+    "forest": (RandomForestClassifier(), 200_000),
+    "knn": (KNeighborsClassifier(), 30_000),
+    "mlp": (MLPClassifier(learning_rate_init=0.003, tol=1e-3, n_iter_no_change=5), 100_000),
+    "svm": (SVC(C=10), 30_000),
+}
+
+
+class TableClassifier(Classifier):
+    """Any scikit-learn classifier, made to take text columns and missing values.
+
+    Numbers are log-scaled and standardised, with the mean for a gap; text becomes indicators.
+
+    Parameters
+    ----------
+    estimator : {"forest", "knn", "mlp", "svm"} or classifier
+        One without `predict_proba` gives the softmax of its decision values, a ranking only.
+    max_rows : int, "auto" or None
+        With more rows than this, copies are dropped and then the largest classes are thinned.
+        "auto" is 200,000 for "forest", 100,000 for "mlp", 30,000 for "knn" and "svm", and no
+        limit for a classifier of your own.
+    log : bool
+        If False, numbers are only standardised.
+    random_state : int, RandomState or None
+        For the thinning, and for the classifier unless that has a seed of its own.
+
+    Attributes
+    ----------
+    estimator_ : classifier
+        Fitted to positions in `classes_`. None if there was only one class.
+    view_ : DenseView
+    n_rows_used_ : int
+
+    Examples
+    --------
+    >>> from tocsin.learn import TableClassifier
+    >>> X, y = [["tcp", 500], ["icmp", None]] * 5, [0, 1] * 5
+    >>> TableClassifier("svm").fit(X, y).predict([["icmp", None]])
+    array([1])
+    """
+
+    def __init__(
+        self,
+        estimator: Any = "forest",
+        *,
+        max_rows: int | str | None = "auto",
+        log: bool = True,
+        random_state: Any = None,
+    ):
+        self.estimator = estimator
+        self.max_rows = max_rows
+        self.log = log
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any) -> "TableClassifier":  # type: ignore[override]
+        """Learn from labelled rows."""
+        learner, max_rows = self.estimator, None
+        if isinstance(learner, str):
+            check_choice("estimator", learner, tuple(_NAMED))
+            learner, max_rows = _NAMED[learner]
+        limit: Any = max_rows if self.max_rows == "auto" else self.max_rows
+        check_count("max_rows", limit, optional=True)
+        random = check_random_state(self.random_state)
+
+        data = check_training(self, X, y)
+        if limit is not None and len(data.y) > limit:
+            data = merge_rows(data)
+            data = take(data, sample_sparing_rare(data.y, limit, random))
+        self.n_rows_used_ = len(data.y)
+        self.view_ = DenseView.fit(data.X, self.encoding_, log=self.log)
+
+        learner = clone(learner)
+        if learner.get_params().get("random_state", 0) is None:
+            learner.set_params(random_state=random.randint(2**31 - 1))
+        if self.estimator == "knn":
+            learner.set_params(n_neighbors=min(learner.n_neighbors, len(data.y)))
+        self.estimator_ = None
+        if len(self.classes_) > 1:
+            self.estimator_ = learner.fit(self.view_.transform(data.X), data.y)
+        return self
+
+    def _proba(self, X: np.ndarray) -> np.ndarray:
+        proba = np.ones((len(X), len(self.classes_)))
+        if (learner := self.estimator_) is None:
+            return proba
+        if self.estimator == "svm":
+            learner = to_plain(learner)  # the same scores, several times sooner
+        first, place = distinct(X)
+        for rows in gen_batches(len(first), 32768):
+            view = self.view_.transform(X[first[rows]])
+            if hasattr(learner, "predict_proba"):
+                proba[rows] = learner.predict_proba(view)
+            else:
+                proba[rows] = scores_to_probabilities(learner.decision_function(view))
+        return proba[place]

@@ -1,0 +1,74 @@
+"""Merging and sampling training rows."""
+
+import numpy as np
+
+from tocsin.learn._input import Training
+
+_BLOCK = 8192
+
+
+def distinct(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Give one position for each distinct row, and each row's place among those.
+
+    Rows are compared by their bytes. Their order depends on their content alone.
+    """
+    matrix = np.ascontiguousarray(matrix)
+    words = matrix.view(f"u{min(matrix.itemsize, 4)}")
+    multipliers = np.random.PCG64(0).random_raw(words.shape[1]) | np.uint64(1)
+    blocks = range(0, len(words), _BLOCK)
+    order = np.argsort(np.concatenate([words[at : at + _BLOCK] @ multipliers for at in blocks]))
+    is_new = np.ones(len(words), bool)
+    for at in blocks:
+        rows = words[order[at : at + _BLOCK + 1]]
+        is_new[at + 1 : at + _BLOCK + 1] = (rows[1:] != rows[:-1]).any(axis=1)
+    place = np.empty(len(words), np.intp)
+    place[order] = np.cumsum(is_new) - 1
+    return order[is_new], place
+
+
+def merge_rows(data: Training) -> Training:
+    """Replace the copies of a labelled row by one row with their total weight.
+
+    Traffic repeats itself, so this saves most of the work. It also makes a fit independent of
+    row order, and a whole-number weight the same as that many copies, even where rows are drawn
+    at random. Weights are read as counts, so ones that average below 1 are scaled up to that.
+    """
+    _, same_values = distinct(data.X)
+    key = same_values * (data.y.max() + 1) + data.y
+    _, first, place = np.unique(key, return_index=True, return_inverse=True)
+    weight = np.bincount(place, data.weight)
+    weight = weight * max(1.0, np.count_nonzero(data.weight) / weight.sum())
+    kept = first[weight > 0]
+    return Training(data.X[kept], data.y[kept], weight[weight > 0])
+
+
+def take(data: Training, rows: np.ndarray) -> Training:
+    """The rows at some positions, or under a mask."""
+    return Training(data.X[rows], data.y[rows], data.weight[rows])
+
+
+def resample(weight: np.ndarray, size: float, random: np.random.RandomState) -> np.ndarray:
+    """How often each row comes up in `size` weighted draws with replacement."""
+    draws = max(1, round(min(size, 2**31 - 1)))
+    return random.multinomial(draws, weight / weight.sum()).astype(np.float64)
+
+
+def within_class_cap(y: np.ndarray, size: int) -> np.ndarray:
+    """Mark the first rows of each class: at most `size` in all, though one of every class.
+
+    Small classes stay whole, and the large ones are cut to one length.
+    """
+    counts = np.bincount(y)
+    ascending = np.sort(counts)
+    # The cap that would use up the rest if every smaller class were kept whole.
+    caps = (size - (np.cumsum(ascending) - ascending)) // np.arange(len(counts), 0, -1)
+    rank = np.empty(len(y), np.intp)
+    starts = np.repeat(np.cumsum(counts) - counts, counts)
+    rank[np.argsort(y, kind="stable")] = np.arange(len(y)) - starts
+    return rank < max(1, caps.max())
+
+
+def sample_sparing_rare(y: np.ndarray, size: int, random: np.random.RandomState) -> np.ndarray:
+    """Choose at most `size` positions at random, thinning the largest classes first."""
+    order = random.permutation(len(y))
+    return order[within_class_cap(y[order], size)]

@@ -1,0 +1,250 @@
+"""The one tree grower, and the fitted tree with multiway splits that it leaves."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from tocsin.kernels.trees import Nodes, Trees
+from tocsin.learn._input import Training
+
+# Keeps pruning, which recurses, well inside Python's stack.
+MAX_DEPTH = 200
+
+# A row without a value goes down every branch in pieces. Smaller pieces than this are let go.
+_LEAST_PIECE = 0.01
+
+
+class Reach(NamedTuple):
+    """The rows that reach a node, and how much of each."""
+
+    rows: np.ndarray
+    weight: np.ndarray
+
+    @classmethod
+    def root(cls, weight: np.ndarray) -> "Reach":
+        return cls(np.arange(len(weight)), weight)
+
+    def take(self, which: np.ndarray) -> "Reach":
+        return Reach(self.rows[which], self.weight[which])
+
+    def of(self, data: Training) -> Training:
+        return Training(data.X[self.rows], data.y[self.rows], self.weight)
+
+    def class_counts(self, y: np.ndarray, n_classes: int) -> np.ndarray:
+        return np.bincount(y[self.rows], self.weight, n_classes)
+
+
+class Split(NamedTuple):
+    """A test of one column. Branch i takes low[i] < value <= high[i]; they ascend."""
+
+    column: int
+    low: np.ndarray
+    high: np.ndarray
+
+    @classmethod
+    def at(cls, column: int, cuts: Sequence[float] | np.ndarray) -> "Split":
+        """A branch for each interval between cuts."""
+        return cls(column, np.append(-np.inf, cuts), np.append(cuts, np.inf))
+
+    @classmethod
+    def by_category(cls, column: int, values: np.ndarray) -> "Split":
+        """A branch for each of the category codes in `values`."""
+        codes = np.unique(values[values >= 0]).astype(np.float64)
+        return cls(column, codes - 0.5, codes + 0.5)
+
+    def branch(self, values: np.ndarray) -> np.ndarray:
+        """Each value's branch, or -1 if it is missing or has none."""
+        at = np.minimum(np.searchsorted(self.high, values), len(self.high) - 1)
+        return np.where((values > self.low[at]) & (values <= self.high[at]), at, -1)
+
+    def divide(
+        self, X: np.ndarray, reach: Reach, sizes: np.ndarray | None = None
+    ) -> tuple[list[Reach], Reach]:
+        """Give the rows of each branch, and those whose category has no branch.
+
+        As in C4.5, a row without a value is shared out by the `sizes` of the branches.
+        """
+        values = X[reach.rows, self.column]
+        branch, missing = self.branch(values), np.isnan(values)
+        order = np.argsort(branch, kind="stable")
+        ends = np.searchsorted(branch[order], np.arange(len(self.high)))
+        stray, *parts = np.split(order, ends)
+        branches = [reach.take(part) for part in parts]
+        if missing.any():
+            if sizes is None:
+                sizes = np.array([part.weight.sum() for part in branches]) + 1e-12
+            unknown = reach.take(missing)
+            for at, (part, share) in enumerate(zip(branches, sizes / sizes.sum(), strict=True)):
+                pieces = unknown.weight * share
+                kept = (pieces >= _LEAST_PIECE) | (at == sizes.argmax())
+                branches[at] = Reach(
+                    np.append(part.rows, unknown.rows[kept]), np.append(part.weight, pieces[kept])
+                )
+        return branches, reach.take(stray[~missing[stray]])
+
+
+@dataclass
+class Node:
+    """A node of a tree that is still being grown or pruned."""
+
+    counts: np.ndarray
+    split: Split | None = None
+    children: list["Node"] = field(default_factory=list)
+
+
+def is_mixed(counts: np.ndarray) -> np.ndarray:
+    """Whether class counts hold more than crumbs of rows outside their largest class."""
+    return counts.sum(axis=-1) - counts.max(axis=-1) >= 0.5
+
+
+def grow(
+    data: Training,
+    n_classes: int,
+    choose_split: Callable[[Reach], Split | None],
+    max_depth: int | None = None,
+) -> Node:
+    """Split every node of mixed classes for which `choose_split` finds a test."""
+    depth_limit = min(max_depth or MAX_DEPTH, MAX_DEPTH)
+
+    def subtree(reach: Reach, depth: int) -> Node:
+        node = Node(reach.class_counts(data.y, n_classes))
+        if depth < depth_limit and is_mixed(node.counts):
+            node.split = choose_split(reach)
+        if node.split is not None:
+            for part in node.split.divide(data.X, reach)[0]:
+                node.children.append(subtree(part, depth + 1))
+        return node
+
+    return subtree(Reach.root(data.weight), 0)
+
+
+@dataclass(frozen=True, eq=False)
+class Tree:
+    """A fitted tree, an entry per node, level by level. Siblings are adjacent.
+
+    A row passes from `parent` to a node if `low < row[column] <= high`. A category for which
+    there is no branch stops at the node that tests it.
+    """
+
+    parent: np.ndarray
+    column: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+    counts: np.ndarray
+    """The training weight of each class."""
+
+    def __post_init__(self) -> None:
+        size = len(self.counts)
+        if not (
+            self.counts.ndim == 2
+            and all(a.shape == (size,) for a in (self.parent, self.column, self.low, self.high))
+            and self.parent.dtype == self.column.dtype == np.int64
+            and self.parent[0] == -1
+            and np.all((self.parent[1:] >= 0) & (self.parent[1:] < np.arange(1, size)))
+            and np.all(np.diff(self.parent) >= 0)
+        ):
+            raise ValueError("the tree's nodes do not form a tree")
+
+    @classmethod
+    def from_root(cls, root: Node) -> "Tree":
+        nodes, tests = [root], [(-1, 0, -np.inf, np.inf)]
+        for number, node in enumerate(nodes):
+            if (split := node.split) is not None:
+                nodes += node.children
+                bounds = zip(split.low, split.high, strict=True)
+                tests += [(number, split.column, low, high) for low, high in bounds]
+        parent, column, low, high = map(np.array, zip(*tests, strict=True))
+        return cls(parent, column, low, high, np.array([node.counts for node in nodes]))
+
+    @cached_property
+    def _first_child(self) -> np.ndarray:
+        return np.searchsorted(self.parent, np.arange(len(self.parent) + 1))
+
+    def children(self, node: int) -> range:
+        return range(self._first_child[node], self._first_child[node + 1])
+
+    @property
+    def is_leaf(self) -> np.ndarray:
+        return np.diff(self._first_child) == 0
+
+    @property
+    def depth(self) -> np.ndarray:
+        """For each node, how many tests lead to it."""
+        depth = np.zeros(len(self.parent), np.intp)
+        for node in range(1, len(depth)):
+            depth[node] = depth[self.parent[node]] + 1
+        return depth
+
+    def shares(self, nodes: np.ndarray) -> np.ndarray:
+        """The class shares of the training rows at some nodes."""
+        counts = self.counts[nodes]
+        return counts / counts.sum(axis=1, keepdims=True)
+
+    def descend(self, X: np.ndarray, start: Reach) -> Iterator[tuple[int, Reach, Reach]]:
+        """Yield each node that is reached, the rows that reach it and those that stop there."""
+        pending = [(0, start)]
+        while pending:
+            node, reach = pending.pop()
+            stopped = reach
+            if children := self.children(node):
+                split = Split(self.column[children[0]], self.low[children], self.high[children])
+                parts, stopped = split.divide(X, reach, self.counts[children].sum(axis=1))
+                pending += [pair for pair in zip(children, parts, strict=True) if len(pair[1].rows)]
+            yield node, reach, stopped
+
+    def predict_proba(
+        self, X: np.ndarray, judge: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None
+    ) -> np.ndarray:
+        """Class probabilities from `judge(nodes, rows)` where rows stop; by default, `shares`."""
+        judge = judge or (lambda nodes, _: self.shares(nodes))
+        scorer, stops = self._flat
+        nodes = stops[scorer.leaves(X)[:, 0]]
+        whole, incomplete = np.flatnonzero(nodes >= 0), np.flatnonzero(nodes < 0)
+        proba = np.zeros((len(X), self.counts.shape[1]))
+        proba[whole] = judge(nodes[whole], whole)
+        for start in range(0, len(incomplete), 65536):
+            rows = incomplete[start : start + 65536]
+            for node, _, pieces in self.descend(X, Reach(rows, np.ones(len(rows)))):
+                if len(pieces.rows):
+                    verdict = judge(np.full(len(pieces.rows), node), pieces.rows)
+                    proba[pieces.rows] += pieces.weight[:, None] * verdict
+        return proba / proba.sum(axis=1, keepdims=True)
+
+    @cached_property
+    def _flat(self) -> tuple[Trees, np.ndarray]:
+        """The tree as binary nodes, and the node that each of their leaves stands for.
+
+        A multiway split becomes a binary search. A missing value ends at a leaf marked -1.
+        """
+        entries: list[tuple[int, float, int, int, bool]] = []
+        stops = []
+        # Each job makes one binary node: a search among (upper bound, node, stop there) ranges.
+        jobs = [(0, [(np.inf, 0, False)])]
+        for column, ranges in jobs:
+            if len(ranges) > 1:
+                half = len(ranges) // 2
+                left, right, threshold = ranges[:half], ranges[half:], ranges[half - 1][0]
+            elif not ranges[0][2] and (children := self.children(ranges[0][1])):
+                # No number is at most -inf, so this first test parts the missing from the rest.
+                column, threshold = self.column[children[0]], -np.inf
+                left, right = [(-np.inf, -1, True)], self._ranges(ranges[0][1])
+            else:
+                entries.append((0, 0.0, -1, -1, False))
+                stops.append(ranges[0][1])
+                continue
+            entries.append((column, threshold, len(jobs), len(jobs) + 1, True))
+            jobs += [(column, left), (column, right)]
+        nodes = Nodes(*map(np.array, zip(*entries, strict=True)))
+        return Trees.from_nodes([nodes]), np.array(stops)
+
+    def _ranges(self, node: int) -> list[tuple[float, int, bool]]:
+        ranges, covered = [], -np.inf
+        for child in self.children(node):
+            if self.low[child] > covered:
+                ranges.append((self.low[child], node, True))
+            covered = self.high[child]
+            ranges.append((covered, child, False))
+        return ranges if covered == np.inf else [*ranges, (np.inf, node, True)]
