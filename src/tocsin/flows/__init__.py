@@ -4,7 +4,7 @@ from tocsin.flows._following import LineParser
 from tocsin.flows._inputs import Inputs, open_inputs
 from tocsin.flows._read import read_flows, read_table
 from tocsin.flows._sources import Source
-from tocsin.flows._values import canonical_address
+from tocsin.flows._values import PROTOCOL_NAMES, canonical_address
 from tocsin.flows.report import ReadReport
 from tocsin.flows.schema import BENIGN, FLOW_SCHEMA, STATES
 from tocsin.flows.spreadsheet import from_spreadsheet, spreadsheet_safe
@@ -13,6 +13,7 @@ from tocsin.flows.writer import write_flows
 __all__ = [
     "BENIGN",
     "FLOW_SCHEMA",
+    "PROTOCOL_NAMES",
     "STATES",
     "Inputs",
     "LineParser",

@@ -6,7 +6,7 @@ from typing import BinaryIO, cast
 
 import polars as pl
 
-from tocsin.errors import InputError
+from tocsin.flows._sensor_faults import note_sensor_faults
 from tocsin.flows._sources import Source
 from tocsin.flows._streams import Stored, UnreadableError
 from tocsin.flows.report import ReadReport
@@ -23,7 +23,6 @@ class CaptureRun:
         self._batches: Iterator[tuple[ReadReport, pl.DataFrame]] = iter(())
         self._waiting: tuple[ReadReport, pl.DataFrame] | None = None
         self._expected: tuple[int, bool] | None = None
-        self._reading = 0
 
     def batches(self, source: "CaptureSource", statistics: bool) -> Iterator[pl.DataFrame]:
         from tocsin.flows.capture import read_capture
@@ -33,22 +32,16 @@ class CaptureRun:
             self._batches = read_capture(self._streams(index), statistics=statistics)
             self._waiting = None
         self._expected = None
-        try:
-            while item := self._waiting or next(self._batches, None):
-                self._waiting = None
-                if item[0] is not source.report:
-                    self._waiting = item
-                    break
-                yield item[1]
-        except InputError as error:
-            broken = self.sources[self._reading]
-            broken.report.failure = str(error).removeprefix(f"{broken.name}: ")
-            self._batches = read_capture(self._streams(self._reading + 1), statistics=statistics)
+        while item := self._waiting or next(self._batches, None):
+            self._waiting = None
+            if item[0] is not source.report:
+                self._waiting = item
+                break
+            yield item[1]
         self._expected = (index + 1, statistics)
 
     def _streams(self, first: int) -> Iterator[tuple[BinaryIO, ReadReport]]:
-        for index, source in enumerate(self.sources[first:], first):
-            self._reading = index
+        for source in self.sources[first:]:
             source._restart()
             try:
                 with source._stored.open() as stream:
@@ -68,6 +61,8 @@ class CaptureSource(Source):
     def batches(self, *, statistics: bool = False) -> Iterator[pl.DataFrame]:
         rows = 0
         for batch in self._run.batches(self, statistics):
+            if not rows:
+                note_sensor_faults(batch, self.report)
             if batch.height:
                 yield batch.with_columns(row=pl.int_range(rows, rows + batch.height))
                 rows += batch.height

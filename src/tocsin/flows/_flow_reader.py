@@ -51,7 +51,7 @@ class FlowReader:
         self._form = form
         found = find_columns(form, layout.names)
         if absent := lacking(form.required, found):
-            names = ", ".join(form.columns[key].spellings[0] for key in absent)
+            names = "; ".join(" or ".join(form.columns[key].spellings[:3]) for key in absent)
             raise UnreadableError(f"{form.name} records without the column {names}")
         if layout.sparse:
             found = {key: found.get(key, it.spellings[0]) for key, it in form.columns.items()}
@@ -60,6 +60,8 @@ class FlowReader:
         labels, _ = label_columns(layout.names, label)
         if form.labels_are_final and label is None:
             labels = [name for name in labels if plain(name) == "label"]
+        # nfdump has a field of that name for its own use.
+        labels = [name for name in labels if label or layout.sample(name)[:1] != ["<none>"]]
         self._final = form.labels_are_final and label is None
         self._labels = [f"label_{index}" for index in range(len(labels))]
         self.labelled = bool(labels)
@@ -67,9 +69,8 @@ class FlowReader:
         layout.select(wanted)
 
     def begin(self, report: ReadReport) -> Reading:
-        return Reading(
-            report, self.layout.name, Clock(self._form.day_first), frozenset(self._found)
-        )
+        clock = Clock(self._form.day_first, serial_dates=self._form.writes_dates)
+        return Reading(report, self.layout.name, clock, frozenset(self._found))
 
     def convert(self, frames: Iterator[pl.DataFrame], reading: Reading) -> Iterator[pl.DataFrame]:
         flows: Iterator[pl.DataFrame] = (self._convert(frame, reading) for frame in frames)
@@ -91,7 +92,9 @@ class FlowReader:
         tidied.append(mapped(frame["proto"], protocol_name))
         if self._labels:
             given = [frame[key] for key in self._labels]
-            tidied.append((given[0] if self._final else flow_labels(given)).alias("label"))
+            tidied.append(
+                (mapped(given[0], _text) if self._final else flow_labels(given)).alias("label")
+            )
         frame = frame.with_columns(*tidied, written_ts=frame["ts"], written_proto=frame["proto"])
         return self._validate(form.convert(frame, reading), reading.report)
 
@@ -119,6 +122,8 @@ class FlowReader:
             for key, function in tidy.items()
             if key in frame and frame[key].dtype != pl.Boolean
         )
+        if "uid" in frame and str(frame["uid"].first()).strip() != str(frame["uid"].first()):
+            frame = frame.with_columns(pl.col("uid").str.strip_chars())
         defaults = {"sensor": self._form.sensor}
         return frame.select(
             *(
@@ -145,6 +150,10 @@ class FlowReader:
                 cause = f"{self._found.get(key, key)} is out of range"
                 frame = reject(frame, ~values.is_between(0, largest), cause, report, values)
         return frame
+
+
+def _text(text: str) -> str | None:
+    return str(text).strip() or None
 
 
 def _state(text: str) -> str | None:

@@ -32,7 +32,9 @@ class Inputs:
         if report.failure:
             raise InputError(f"{source.name}: {report.failure}")
         causes = (report.malformed + report.ignored).most_common(3)
-        detail = "; ".join(f"{count:,} {report.unit}: {cause}" for cause, count in causes)
+        examples = [message for message in report.warnings if message.startswith("record ")]
+        counts = [f"{count:,} {report.unit}: {cause}" for cause, count in causes]
+        detail = "; ".join([*counts, *examples[:1]])
         raise InputError(f"{source.name}: no {what}" + (f" ({detail})" if detail else ""))
 
 

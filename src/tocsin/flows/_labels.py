@@ -1,6 +1,7 @@
 """Which columns hold labels, and what their values mean."""
 
 import re
+from unicodedata import normalize
 
 import polars as pl
 
@@ -20,7 +21,7 @@ _COMPANIONS = ("category", "subcategory", "type", "labeltechnique", "labelcve", 
 
 _BENIGN_WORDS = {"benign", "normal", "legitimate", "benigntraffic", "none", "0", "0.0", "false"}
 _ATTACK_WORDS = {"malicious", "attack", "anomaly", "1", "1.0", "true"}
-_NO_WORDS = {"", "<none>", "-", "(empty)", "?", "nan", "null"}
+_NO_WORDS = {"", "-", "(empty)", "?", "nan", "null"}
 _UNLABELLED = re.compile(
     r"(from-|to-)?background|to-(botnet|normal)|(unknown|unlabell?ed|duplicate)$"
 )
@@ -46,8 +47,10 @@ def label_columns(names: list[str], chosen: str | None) -> tuple[list[str], list
 
 def clean_label(text: str) -> str | None:
     """A label as written, but for what differs between copies of one data set."""
-    text = re.sub(r"^(Web Attack) \W*(ï¿½)?\W*", r"\1 - ", text.strip())
-    return re.sub(r"(?<=[a-z0-9_])\.$", "", text) or None
+    text = re.sub(
+        r"^(Web Attack) \W*(ï¿½)?\W*", r"\1 - ", normalize("NFC", text).strip(" \t\r\0\xa0")
+    )
+    return re.sub(r"(?<=\w)\.$", "", text) or None
 
 
 def flow_labels(columns: list[pl.Series]) -> pl.Series:

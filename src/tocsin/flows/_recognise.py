@@ -53,7 +53,7 @@ def text_layout(head: bytes) -> Layout:
         raise UnrecognisedError(f"binary data, {_UNKNOWN}")
     if layout := JsonArray.find_in(head) or Xml.find(head):
         return layout
-    lines = [line.rstrip("\r") for line in head.decode(errors="replace").split("\n")]
+    lines = head.decode(errors="replace").replace("\r\n", "\n").split("\n")
     if len(lines) == 1 and "\r" in lines[0]:
         raise UnreadableError("lines end in a carriage return alone; save it with LF or CRLF")
     if len(lines) == 1 and len(head) >= MAX_LINE_BYTES - 3:
@@ -102,16 +102,23 @@ def _delimited(lines: list[str]) -> Delimited:
     for index, line in enumerate(lines[: MAX_TITLE_LINES + 1]):
         for dialect in dialects:
             cells = dialect.split(line)
-            if len(cells) < 4:
+            if len(_filled(cells)) < 4:
                 continue
             for form in (*FLOW_FORMATS, *TABLE_FORMATS):
-                if form.headerless and (names := form.headerless(cells)):
-                    return Delimited(dialect, names, index, lines[index:])
+                if form.headerless and (names := form.headerless(_filled(cells))):
+                    # A line above that is as full is a damaged record, not a title.
+                    widths = [len(_filled(dialect.split(it))) for it in lines[: index + 1]]
+                    first = next(at for at, width in enumerate(widths) if 2 * width > len(names))
+                    return Delimited(dialect, names, first, lines[first:])
             if _flow_format(cells) or table_format(cells):
                 if dialect.separator == " " and "  " in line.strip():
                     raise UnreadableError("columns aligned with spaces; print them with commas")
                 return _with_header(dialect, lines, index)
     return _any_table(lines, dialects[:-1])
+
+
+def _filled(cells: list[str]) -> list[str]:
+    return cells[: max((index + 1 for index, cell in enumerate(cells) if cell), default=0)]
 
 
 def _any_table(lines: list[str], dialects: list[Dialect]) -> Delimited:

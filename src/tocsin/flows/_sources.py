@@ -1,16 +1,23 @@
 """One opened input, read in batches."""
 
-from collections.abc import Iterator
-from typing import Literal
+from collections.abc import Generator, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from copy import deepcopy
+from typing import Literal, TypeVar
 
 import polars as pl
 
 from tocsin.errors import InputError
 from tocsin.flows._flow_reader import FlowReader
+from tocsin.flows._sensor_faults import note_sensor_faults
 from tocsin.flows._streams import Stored, UnreadableError
 from tocsin.flows._table_reader import TableReader
+from tocsin.flows._tally import warn
 from tocsin.flows.limits import BATCH_CELLS, BATCH_ROWS
 from tocsin.flows.report import ReadReport
+
+T = TypeVar("T")
 
 
 class Source:
@@ -87,26 +94,49 @@ class RecordSource(Source):
     def batches(self, *, statistics: bool = False) -> Iterator[pl.DataFrame]:
         self._restart()
         try:
-            for batch in self.reader.convert(self._gathered(), self.reader.begin(self.report)):
+            for batch in self.reader.convert(self._records(), self.reader.begin(self.report)):
+                if self.kind == "flows" and not self.report.flows:
+                    note_sensor_faults(batch, self.report)
                 self.report.flows += batch.height
                 if batch.height:
                     yield batch
         except UnreadableError as error:
             self.report.failure = str(error)
 
-    def _gathered(self) -> Iterator[pl.DataFrame]:
-        """The layout's frames, joined into batches large enough to convert efficiently."""
+    def _records(self) -> Iterator[pl.DataFrame]:
+        """The layout's batches. A file's next one is parsed while this one is being used."""
+        batches = self._gathered()
+        # A thread that waits on a pipe could not be interrupted.
+        for batch, parsed in _one_ahead(batches) if self.rereadable else batches:
+            self.report.records, self.report.failure = parsed.records, parsed.failure
+            for cause, count in parsed.malformed.items():
+                self.report.malformed[cause] = count
+            for message in parsed.warnings:
+                warn(self.report, message)
+            if batch.height:
+                yield batch
+
+    def _gathered(self) -> Generator[tuple[pl.DataFrame, ReadReport], None, None]:
+        """Frames joined to a size that converts efficiently, each with the account so far."""
+        parsed = ReadReport(self.name)
         frames: list[pl.DataFrame] = []
         rows = 0
         try:
             with self._stored.open() as stream:
-                for frame in self.reader.layout.frames(stream, self.report):
+                for frame in self.reader.layout.frames(stream, parsed):
                     frames.append(frame)
                     rows += frame.height
                     if rows + frame.height > min(BATCH_ROWS, BATCH_CELLS // frame.width):
-                        yield pl.concat(frames, how="vertical_relaxed")
+                        yield pl.concat(frames, how="vertical_relaxed"), deepcopy(parsed)
                         frames, rows = [], 0
         except UnreadableError as error:
-            self.report.failure = str(error)
-        if rows:
-            yield pl.concat(frames, how="vertical_relaxed")
+            parsed.failure = str(error)
+        yield pl.concat(frames, how="vertical_relaxed") if frames else pl.DataFrame(), parsed
+
+
+def _one_ahead(items: Generator[T, None, None]) -> Iterator[T]:
+    with closing(items), ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, items, None)
+        while (item := coming.result()) is not None:
+            coming = pool.submit(next, items, None)
+            yield item

@@ -7,7 +7,7 @@ import io
 import lzma
 import sys
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO, cast
@@ -46,7 +46,7 @@ class Stream(io.RawIOBase):
         self.consumed = 0
         self._source = source
         self._ahead = b""
-        self._fault: str | None = None
+        self._fault: Exception | None = None
 
     def readable(self) -> bool:
         return True
@@ -65,16 +65,22 @@ class Stream(io.RawIOBase):
         else:
             data = self._pull(size)
         if not data and size and self._fault:
-            raise OSError(self._fault)
+            raise self._fault
         self.consumed += len(data)
         return data
 
     read1 = read
 
     def readinto(self, buffer: Any, /) -> int:
-        data = self.read(len(buffer))
-        memoryview(buffer).cast("B")[: len(data)] = data
-        return len(data)
+        if self._ahead or self._fault:
+            data = self.read(len(buffer))
+            memoryview(buffer).cast("B")[: len(data)] = data
+            return len(data)
+        size = self._guarded(self._source.readinto1, buffer)  # spares a large capture two copies
+        self.consumed += size or 0
+        return self.readinto(buffer) if size is None else size
+
+    readinto1 = readinto
 
     def head(self) -> bytes:
         """Enough of the start to tell the format by, with at least one whole line of text."""
@@ -82,7 +88,7 @@ class Stream(io.RawIOBase):
         if len(head) == HEAD_BYTES and head.count(b"\n") < 2:
             head = self.peek(MAX_LINE_BYTES + 1)
         if self._fault and len(head) < HEAD_BYTES and b"\n" not in head:
-            raise UnreadableError(self._fault)
+            raise UnreadableError(str(self._fault))
         return head.removeprefix(codecs.BOM_UTF8)
 
     def chunks(self) -> Iterator[bytes]:
@@ -94,17 +100,20 @@ class Stream(io.RawIOBase):
             yield chunk.removeprefix(codecs.BOM_UTF8) if first else chunk
             chunk = self._gather(BLOCK_BYTES)
         if self._fault:
-            raise UnreadableError(self._fault)
+            raise UnreadableError(str(self._fault))
 
     def _pull(self, size: int) -> bytes:
-        if self._fault is None:
-            try:
-                return self._source.read1(size)
-            except EOFError:
-                self._fault = "the compressed data is cut off"
-            except _STREAM_ERRORS as error:
-                self._fault = getattr(error, "strerror", None) or f"damaged data ({error})"
-        return b""
+        return b"" if self._fault else self._guarded(self._source.read1, size) or b""
+
+    def _guarded(self, read: Callable[[Any], Any], argument: object) -> Any:
+        """Read, or return None and keep the fault until all that precedes it is consumed."""
+        try:
+            return read(argument)
+        except EOFError:
+            self._fault = EOFError("the compressed data is cut off")
+        except _STREAM_ERRORS as error:
+            self._fault = OSError(getattr(error, "strerror", None) or f"damaged data ({error})")
+        return None
 
     def _gather(self, size: int) -> bytes:
         pieces = []

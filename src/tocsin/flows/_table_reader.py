@@ -1,7 +1,7 @@
 """From a layout's records to a table of features and a label."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 
 import polars as pl
 
@@ -9,8 +9,10 @@ from tocsin.flows._formats import TABLE_FORMATS
 from tocsin.flows._formats.base import Reading, TableFormat
 from tocsin.flows._labels import clean_label, label_columns
 from tocsin.flows._layouts.arff import Arff
-from tocsin.flows._layouts.base import Layout, Wanted, plain
+from tocsin.flows._layouts.base import MISSING, Layout, Wanted, looks_numeric, parse_numbers, plain
+from tocsin.flows._layouts.parquet import Parquet
 from tocsin.flows._streams import UnreadableError, UnrecognisedError
+from tocsin.flows._tally import reject, warn
 from tocsin.flows._times import Clock
 from tocsin.flows._values import canonical_address, mapped
 from tocsin.flows.report import ReadReport
@@ -32,7 +34,7 @@ _IDENTIFIER = re.compile(
         ]
     )
 )
-_DATE = re.compile(r"\d{1,4}[-/.]\d\d?[-/.]\d{1,4}([ T]\d|$)")
+_DATE = re.compile(r"\d{1,4}[-/.]\d\d?[-/.]\d{1,4}([ T]\d|$)|\d\d?[ -][A-Z][a-z]{2}[ -]\d{2,4}")
 
 
 def snake_case(name: str) -> str:
@@ -65,18 +67,24 @@ class TableReader:
 
         kept = {form.rename(snake_case(name)) for name in keep}
         wanted: dict[str, Wanted] = {}
-        self.left_out: list[str] = []
         for source in layout.names:
             name = form.rename(snake_case(source))
             if source == chosen:
                 continue
             if source in telling or (name not in kept and _identifies(layout, source, name, form)):
-                self.left_out.append(source)
                 continue
             while name in wanted or name in ("row", "label"):
                 name += "_"
             wanted[name] = Wanted(source, "any")
         self._features = list(wanted)
+        self._case = form.letter_case
+        typed = isinstance(layout, Arff | Parquet)
+        self._unsettled = {
+            name: source
+            for name, (source, _) in wanted.items()
+            if not (typed or layout.sample(source))
+        }
+        wanted |= {name: Wanted(source, "text") for name, source in self._unsettled.items()}
         if chosen is not None:
             wanted["label"] = Wanted(chosen, "text")
         layout.select(wanted)
@@ -89,13 +97,43 @@ class TableReader:
         return Reading(report, self.layout.name, Clock(), frozenset())
 
     def convert(self, frames: Iterator[pl.DataFrame], reading: Reading) -> Iterator[pl.DataFrame]:
+        kinds: dict[str, Wanted] = {}
+        spellings: dict[str, str] = {}
         for frame in frames:
-            columns = [_feature(frame[name]) for name in self._features]
-            columns.append(frame["row"])
+            frame = self._settle_kinds(frame, kinds, reading.report)
+            columns = [_feature(frame[name], self._case.get(name, str)) for name in self._features]
+            table = pl.DataFrame([*columns, frame["row"]])
             if self.labelled:
-                labels = mapped(frame["label"].cast(pl.String), clean_label)
-                columns.append(labels.fill_null(self._empty_label) if self._empty_label else labels)
-            yield pl.DataFrame(columns)
+                table = table.with_columns(self._labels(frame["label"], spellings))
+            if all(column.has_nulls() for column in columns):
+                blank = table.select(pl.all_horizontal(pl.col(self._features).is_null()))
+                table = reject(table, blank.to_series(), "has no values", reading.report)
+            if self.labelled and table["label"].has_nulls():
+                warn(reading.report, "some rows have no label")
+            yield table
+
+    def _settle_kinds(
+        self, frame: pl.DataFrame, kinds: dict[str, Wanted], report: ReadReport
+    ) -> pl.DataFrame:
+        """Type the columns that were blank at the file's start, by their first real values."""
+        for name, source in self._unsettled.items():
+            if name not in kinds and frame[name].null_count() < frame.height:
+                values = [text.strip() for text in frame[name].drop_nulls().unique()]
+                given = [text for text in values if text.lower() not in MISSING]
+                numeric = all(map(looks_numeric, given)) and (given or "-" not in values)
+                kinds[name] = Wanted(source, "number" if numeric else "text")
+        blank = {name: Wanted(source, "number") for name, source in self._unsettled.items()}
+        return parse_numbers(frame, blank | kinds, report)
+
+    def _labels(self, written: pl.Series, spellings: dict[str, str]) -> pl.Series:
+        """Cleaned labels. Those that differ only in letter case take the commonest spelling."""
+        written = written.cast(pl.String)
+        names = {}
+        for text, _ in written.drop_nulls().value_counts(sort=True).iter_rows():
+            name = clean_label(text)
+            names[text] = name and spellings.setdefault(name.lower(), name)
+        labels = mapped(written, names.get)
+        return labels.fill_null(self._empty_label) if self._empty_label else labels
 
 
 def _is_text(layout: Layout, source: str) -> bool:
@@ -111,10 +149,10 @@ def _identifies(layout: Layout, source: str, name: str, form: TableFormat) -> bo
     return bool(values) and all(canonical_address(it) or _DATE.match(it) for it in values)
 
 
-def _feature(values: pl.Series) -> pl.Series:
+def _feature(values: pl.Series, case: Callable[[str], str]) -> pl.Series:
     """Text without padding, or Float64 in which whatever is not finite is missing."""
     if values.dtype == pl.String:
-        return mapped(values, lambda text: text.strip() or None)
+        return mapped(values, lambda text: case(text.strip()) or None)
     values = values.cast(pl.Float64)
     total = values.sum()  # finite only if every value is, and much the quickest way to know
     if total - total == 0:  # type: ignore[operator]

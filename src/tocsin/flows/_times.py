@@ -11,17 +11,19 @@ _LAST_MICROSECOND = 7_258_118_400e6  # the year 2200
 
 _TIME = re.compile(
     r"(?P<a>\d{1,4})(?P<mark>[-/.])(?P<b>\d\d?)[-/.](?P<c>\d{1,4})(?P<gap>T|,? )"
-    r"\d\d?:\d\d(?P<seconds>:\d\d([.,]\d+)?)?(?P<half> ?[AP]M)?"
+    r"\d\d?:\d\d(?P<seconds>:\d\d(?P<fraction>[.,]\d+)?)?(?P<half> ?[AP]M)?"
     r"(?P<zone> ?(Z|UTC|[-+]\d\d(:?\d\d)?))?",
     re.ASCII | re.I,
 )
+_SERIAL_1970 = 25_569  # spreadsheets count days from the end of 1899
 _MAX_SPELLINGS = 8  # in one batch
 
 
 class Clock:
     """Parses one file's times, and remembers whether its dates put the day first."""
 
-    def __init__(self, day_first: bool | None = None) -> None:
+    def __init__(self, day_first: bool | None = None, *, serial_dates: bool = False) -> None:
+        self._serial_dates = serial_dates
         self._usual = day_first
         self._day_first: bool | None = None
 
@@ -30,9 +32,11 @@ class Clock:
         if isinstance(values.dtype, pl.Datetime):
             return from_epoch(values.dt.epoch("us"), per_second=1e6)
         if values.dtype.is_numeric():
+            if self._serial_dates and values.is_between(_SERIAL_1970, 100_000).all():
+                return from_epoch(((values - _SERIAL_1970) * 86_400_000).round(), per_second=1e3)
             return from_epoch(values)
         values = values.cast(pl.String)
-        times = self._parse_like_first(values)
+        times = self._parse_like_first(values, fixed_width=True)
         if times.null_count() == values.null_count():
             return times
         values = values.str.strip_chars().str.replace(r"(:\d\d),", "${1}.")
@@ -46,7 +50,7 @@ class Clock:
             left = left.set((left == left.drop_nulls()[0]).fill_null(False), None)
         return times
 
-    def _parse_like_first(self, values: pl.Series) -> pl.Series:
+    def _parse_like_first(self, values: pl.Series, *, fixed_width: bool = False) -> pl.Series:
         parts = _TIME.fullmatch(values.drop_nulls().first() or "")  # type: ignore[arg-type]
         if parts is None:
             return pl.Series(values.name, dtype=UTC_TIME).extend_constant(None, len(values))
@@ -55,15 +59,19 @@ class Clock:
         else:
             order = ["%d", "%m"] if self._is_day_first(values, parts[0]) else ["%m", "%d"]
             order.append("%Y" if len(parts["c"]) == 4 else "%y")
-        zone = parts["zone"] or ""
+        zone, fraction = parts["zone"] or "", "%.f"
+        if fixed_width:  # which Polars parses several times faster
+            fraction = {0: "", 4: ".%3f", 7: ".%6f", 10: ".%9f"}.get(
+                len(parts["fraction"] or ""), fraction
+            )
         pattern = "".join(
             [
                 parts["mark"].join(order),
                 parts["gap"],
                 "%I:%M" if parts["half"] else "%H:%M",
-                ":%S%.f" if parts["seconds"] else "",
+                f":%S{fraction}" if parts["seconds"] else "",
                 re.sub(r"\w+", "%p", parts["half"] or ""),
-                re.sub(r"[-+].*", "%#z", zone),
+                zone if fixed_width and zone == "+0000" else re.sub(r"[-+].*", "%#z", zone),
             ]
         )
         times = values.str.to_datetime(pattern, time_unit="us", strict=False, cache=False)

@@ -65,11 +65,15 @@ def canonical_addresses(values: pl.Series) -> pl.Series:
 
 def protocol_name(value: str | float) -> str | None:
     """The schema's name for an IP protocol given by number or by any sensor's keyword."""
-    text = str(value).strip().lower().removesuffix(".0")
+    text = str(value).strip().lower().removesuffix(".0").rstrip(".")
     if text.isascii() and text.isdigit():
         number = int(text[:9])
         return PROTOCOL_NAMES.get(number, str(number)) if number < 256 else None
-    return _PROTOCOL_SPELLINGS.get(text, text) if re.fullmatch(r"\w[\w.+/ -]{0,23}", text) else None
+    return (
+        _PROTOCOL_SPELLINGS.get(text, text)
+        if re.fullmatch(r"[a-z0-9][a-z0-9_.+/ -]{0,23}", text)
+        else None
+    )
 
 
 def truth(value: str | float | bool) -> bool | None:
@@ -77,11 +81,3 @@ def truth(value: str | float | bool) -> bool | None:
     if text in ("t", "true", "1", "1.0", "yes"):
         return True
     return False if text in ("f", "false", "0", "0.0", "no") else None
-
-
-def whole_number(text: str) -> int | None:
-    """A decimal or 0x-prefixed integer, as Argus and others write ports."""
-    text = text.strip().lower().removesuffix(".0")
-    if not re.fullmatch(r"0x[0-9a-f]{1,8}|[0-9]{1,10}", text):
-        return None
-    return int(text, 16 if "x" in text else 10)

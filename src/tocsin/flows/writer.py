@@ -1,7 +1,6 @@
 """Writing flows, or any frames with the same columns, as they come."""
 
 import os
-import secrets
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -14,6 +13,7 @@ import polars as pl
 from polars.io.plugins import register_io_source
 
 from tocsin.errors import InputError
+from tocsin.files import replacing
 from tocsin.flows.schema import FLOW_SCHEMA
 from tocsin.flows.spreadsheet import spreadsheet_safe
 
@@ -26,12 +26,9 @@ def write_flows(
     The first batch sets the columns; those that a later one lacks are null. The file appears only
     once it is complete, so an error leaves an existing one as it was.
     """
-    target = Path(path)
-    write = {".parquet": _write_parquet, ".csv": _write_csv}.get(target.suffix.lower())
+    write = {".parquet": _write_parquet, ".csv": _write_csv}.get(Path(path).suffix.lower())
     if write is None:
         raise InputError(f"{path}: the name must end in .parquet or .csv")
-    target = target.resolve()  # write through a link rather than over it
-    partial = target.with_name(f".{secrets.token_hex(8)}.partial")
     rows = 0
 
     def alike(frames: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
@@ -42,24 +39,19 @@ def write_flows(
             same = frame.schema == first.schema
             yield frame if same else frame.match_to_schema(first.schema, missing_columns="insert")
 
+    frames = iter([batches] if isinstance(batches, pl.DataFrame) else batches)
     try:
-        with partial.open("xb") as file:
-            with suppress(FileNotFoundError):
-                partial.chmod(target.stat().st_mode & 0o777)
-            write(alike(iter([batches] if isinstance(batches, pl.DataFrame) else batches)), file)
-        partial.replace(target)
+        with replacing(Path(path)) as draft, draft.open("wb") as file:
+            write(alike(frames), file)
     except OSError as error:
         raise InputError(f"{path}: cannot be written: {error.strerror or error}") from error
-    finally:
-        with suppress(OSError):
-            partial.unlink()
     return rows
 
 
 def _write_csv(frames: Iterator[pl.DataFrame], file: BinaryIO) -> None:
     for index, frame in enumerate(frames):
         # Without its zone a time is several times quicker to format.
-        in_utc = pl.selectors.datetime(time_zone="*").cast(pl.Int64).cast(pl.Datetime("us"))
+        in_utc = pl.selectors.datetime(time_zone="*").dt.epoch("us").cast(pl.Datetime("us"))
         frame = spreadsheet_safe(frame.with_columns(in_utc))
         frame.write_csv(file, include_header=index == 0, datetime_format="%Y-%m-%dT%H:%M:%S%.6fZ")
 

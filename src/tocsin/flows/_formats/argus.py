@@ -7,10 +7,10 @@ from tocsin.flows._formats.icmp import with_ports
 from tocsin.flows._formats.link_header import judge_link_header, without_link_header
 from tocsin.flows._states import ACK, FIN, RST, SYN, flag_bits, state
 from tocsin.flows._tally import ignore, reject
-from tocsin.flows._values import mapped, whole_number
+from tocsin.flows._values import mapped
 from tocsin.flows.schema import STATES
 
-_NOT_IP = ["man", "arp", "rarp", "llc", "ipx/spx", "lldp", "stp", "loop", "decnet", "isis"]
+_NOT_IP = ["man", "arp", "rarp", "llc", "ipx/spx", "lldp", "loop", "decnet"]
 _MAC = r"^\s*([0-9a-fA-F]{1,2}:){5}[0-9a-fA-F]{1,2}\s*$"
 # Without `-Z b`, Argus sums a connection up in a word. These are flags that would give it.
 _WORDS = {
@@ -38,8 +38,14 @@ def _ports(frame: pl.DataFrame, name: str, reading: Reading) -> pl.DataFrame:
     written = frame[name].cast(pl.String)
     ports = written.cast(pl.Int64, strict=False)
     if ports.null_count() > written.null_count():
-        odd = written.set(ports.is_not_null(), None)
-        ports = ports.fill_null(mapped(odd, whole_number, pl.Int64))
+        odd = (ports.is_null() & written.is_not_null()).arg_true()
+        cell = pl.first().str.strip_chars().str.to_lowercase()
+        hexadecimal = cell.str.strip_prefix("0x").str.to_integer(base=16, strict=False)
+        decimal = cell.cast(pl.Float64, strict=False).cast(pl.Int64, strict=False)
+        value = pl.when(cell.str.starts_with("0x")).then(hexadecimal).otherwise(decimal)
+        ports = ports.scatter(odd, written[odd].to_frame().select(value).to_series())
+    if ports.null_count() == written.null_count():
+        return frame.with_columns(ports)
     named = ports.is_null() & written.str.contains(r"\w") & frame["proto"].is_in(["tcp", "udp"])
     cause = "a port is not a number; print with ra -n"
     return reject(frame.with_columns(ports), named, cause, reading.report, written)

@@ -23,14 +23,15 @@ def _headerless(cells: list[str]) -> list[str] | None:
 
 
 def _convert(frame: pl.DataFrame, reading: Reading) -> pl.DataFrame:
-    status = pl.col("status").str.to_uppercase()
-    empty = status.is_in(["NODATA", "SKIPDATA"])
-    frame = ignore(frame, pl.when(empty).then(status + " record"), reading.report)
+    if frame["src_ip"].has_nulls():
+        status = pl.col("status").str.to_uppercase()
+        empty = status.is_in(["NODATA", "SKIPDATA"])
+        frame = ignore(frame, pl.when(empty).then(status + " record"), reading.report)
     if "SKIPDATA record" in reading.report.ignored:
         warn(reading.report, "AWS left some traffic out of this log (SKIPDATA)")
     # AWS reports ACK only together with SYN. What a security group turns away is an attempt.
     flags = pl.col("flags").cast(pl.Int64, strict=False).replace(0, ACK)
-    rejected = pl.col("action").str.to_uppercase() == "REJECT"
+    rejected = pl.col("action").is_in(["REJECT", "Reject", "reject"])
     has_ports = pl.col("proto").is_in(["tcp", "udp", "sctp"])  # ICMP's type is not given
     return frame.with_columns(
         pl.when(has_ports).then(pl.col("src_port", "dst_port")),

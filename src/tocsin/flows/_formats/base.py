@@ -66,6 +66,7 @@ class FlowFormat:
     not_records: str | None = None  # a pattern for lines such as a closing summary
     missing: str | None = "-"
     day_first: bool | None = None
+    writes_dates: bool = False  # so that a small number is a spreadsheet's date, not seconds
     nested: bool = False  # in JSON, whether a dotted name is a key within a key
     also_table: bool = False
     labels_are_final: bool = False
@@ -81,4 +82,5 @@ class TableFormat:
     rename: Callable[[str], str]  # from a name in snake case
     identifiers: frozenset[str] = frozenset()  # beyond those of any table
     headerless: Headerless | None = None
+    letter_case: dict[str, Callable[[str], str]] = field(default_factory=dict)  # by column
     empty_label: dict[str, str] = field(default_factory=dict)  # what it means in these columns

@@ -5,6 +5,7 @@ import polars as pl
 from tocsin.flows._formats.base import FlowFormat, Reading, TableFormat, either, number, text
 from tocsin.flows._formats.icmp import with_ports
 from tocsin.flows._states import ACK, FIN, RST, SYN, state_by_packets
+from tocsin.flows._tally import warn
 
 _WORDS = {
     "tot": "total", "totlen": "total_length", "len": "length", "pkt": "packet", "pkts": "packets",
@@ -68,6 +69,11 @@ def _convert(frame: pl.DataFrame, reading: Reading) -> pl.DataFrame:
     def bit(count: pl.Expr, least: int, flag: int) -> pl.Expr:
         return (count >= least).cast(pl.Int64) * flag
 
+    written = frame["written_ts"].head(1).cast(pl.String)
+    if written.str.contains(r"^ *\d\d?/.*\d *$").any() and not (frame["ts"].dt.hour() > 12).any():
+        warn(
+            reading.report, "the times may be on a 12-hour clock with no AM or PM; read as written"
+        )
     # Only the corrected editions count flags over the whole flow and resets each way. In the
     # others these are null, and so is the state of a TCP flow.
     syn, fin, answered = pl.col("syn"), pl.col("fin"), pl.col("dst_packets") > 0
@@ -115,5 +121,6 @@ CIC_FLOWS = FlowFormat(
     required=("ts", "src_port", "dst_port", "proto"),
     convert=_convert,
     day_first=True,
+    writes_dates=True,
     also_table=True,
 )

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from tocsin.flows._formats.base import FlowFormat, Reading, number, text
+from tocsin.flows._formats.base import FlowFormat, Reading, either, number, text
 from tocsin.flows._formats.icmp import with_ports
 from tocsin.flows._formats.link_header import judge_link_header, without_link_header
 from tocsin.flows._states import flag_bits, state_by_packets
@@ -34,8 +34,8 @@ ISCX = FlowFormat(
     name="ISCX2012",
     sensor="iscx",
     columns={
-        "ts": text("startDateTime"),
-        "end": text("stopDateTime"),
+        "ts": either("startDateTime"),
+        "end": either("stopDateTime"),
         "src_ip": text("source"),
         "src_port": number("sourcePort"),
         "dst_ip": text("destination"),
@@ -52,5 +52,6 @@ ISCX = FlowFormat(
     marks=("src_bytes", "dst_bytes"),
     required=("ts", "src_ip", "dst_ip", "proto"),
     convert=_convert,
+    writes_dates=True,
     also_table=True,
 )

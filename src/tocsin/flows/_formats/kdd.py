@@ -27,5 +27,6 @@ KDD = TableFormat(
     marks=("protocol_type", "dst_host_srv_count"),
     rename=lambda name: name,
     identifiers=frozenset({"difficulty", "difficulty_level", "level", "last_flag", "success_pred"}),
+    letter_case={"protocol_type": str.lower, "flag": str.upper},
     headerless=_headerless,
 )

@@ -5,6 +5,7 @@ import polars as pl
 from tocsin.flows._formats.base import Reading
 
 ETHERNET = 14
+_SMALLEST_FRAME = 60
 _SMALLEST_TCP = 40
 
 
@@ -21,6 +22,10 @@ def judge_link_header(
     return reading.link_header
 
 
-def without_link_header(size: pl.Expr, packets: pl.Expr, header: pl.Expr | int) -> pl.Expr:
-    inner = size - header * packets
+def without_link_header(size: pl.Expr, packets: pl.Expr, header: int) -> pl.Expr:
+    # Ethernet pads short frames, and TCP packets that short are all but always bare headers.
+    padded = (size == _SMALLEST_FRAME * packets) & (pl.col("proto") == "tcp")
+    inner = size - packets * pl.when(padded & bool(header)).then(
+        _SMALLEST_FRAME - _SMALLEST_TCP
+    ).otherwise(header)
     return pl.when(inner >= 0).then(inner).otherwise(size)

@@ -52,6 +52,7 @@ NFDUMP = FlowFormat(
     required=("ts", "src_ip|src_ip6", "dst_ip|dst_ip6", "proto", "src_packets", "src_bytes"),
     convert=_convert,
     combine=pair,
+    writes_dates=True,
     extras=PAIRING_COLUMNS,
     not_records=r'(?i)^"?(Summary|No matching flows|flows\W+bytes)|^\W*(\d+\W+){5}\d+\W*$',
 )

@@ -12,7 +12,7 @@ def _convert(frame: pl.DataFrame, reading: Reading) -> pl.DataFrame:
     if reading.layout != "Parquet":
         free_text = [name for name in ("service", "uid", "sensor", "label") if name in frame]
         frame = frame.with_columns(from_spreadsheet(frame[name]) for name in free_text)
-    sensors = mapped(frame["sensor"].cast(pl.String), str.strip)
+    sensors = mapped(frame["sensor"].cast(pl.String), lambda name: name.strip().lower())
     return frame.with_columns(sensors.fill_null("tocsin"))
 
 

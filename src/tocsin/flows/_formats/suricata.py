@@ -20,6 +20,7 @@ _AS_IN_ZEEK = {
 
 
 def _convert(frame: pl.DataFrame, reading: Reading) -> pl.DataFrame:
+    frame = frame.with_columns(mapped(frame["event"], lambda name: name.strip().lower() or None))
     event = pl.col("event")
     frame = ignore(frame, pl.when(event != "flow").then(event + " event"), reading.report)
     src_packets, dst_packets = pl.col("src_packets"), pl.col("dst_packets")

@@ -30,6 +30,7 @@ UNSW = TableFormat(
     name="UNSW-NB15",
     marks=("ct_state_ttl", "sttl"),
     rename=lambda name: _AS_IN_TRAINING_FILE.get(name, name),
+    letter_case={"proto": str.lower, "service": str.lower, "state": str.upper},
     headerless=_headerless,
     empty_label={"attack_cat": "Normal"},
 )

@@ -2,7 +2,9 @@
 
 import re
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Literal, NamedTuple
 
 import polars as pl
@@ -16,7 +18,7 @@ from tocsin.flows.report import ReadReport
 Kind = Literal["text", "number", "any"]
 
 MISSING = ("", "-", "?", "na", "n/a", "#n/a", "null", "none", "(empty)", "\\n")
-SAMPLE_ROWS = 500
+SAMPLE_ROWS = 200
 
 
 class Wanted(NamedTuple):
@@ -24,6 +26,7 @@ class Wanted(NamedTuple):
     kind: Kind
 
 
+@lru_cache(maxsize=4096)
 def plain(name: str) -> str:
     """A column's name without the case and punctuation that exports change."""
     return re.sub(r"[\W_]", "", name.lower())
@@ -47,8 +50,8 @@ class Layout(ABC):
         """A column's first values, as text, without the missing ones."""
 
     def holds_numbers(self, source: str) -> bool:
-        values = self.sample(source)
-        return 2 * sum(map(looks_numeric, values)) >= len(values)
+        counts = Counter(self.sample(source))
+        return 2 * sum(n for value, n in counts.items() if looks_numeric(value)) >= counts.total()
 
     def select(self, wanted: dict[str, Wanted]) -> None:
         """Choose the columns to read and their names. Numbers will come as Float64."""

@@ -163,6 +163,7 @@ class Delimited(LineLayout):
         cell = pl.when(~cell.is_in(["", self.dialect.missing or ""])).then(cell)
         if column.kind == "text":
             return cell
+        cell = cell.str.replace("\u2212", "-", literal=True)
         if self._grouped:
             cell = cell.str.replace_all(rf"{_group_marks(self._decimal)}(\d{{3}})", "$1")
         return cell.str.replace(",", ".", literal=True) if self._decimal == "," else cell
@@ -201,8 +202,8 @@ def _distinct(names: list[str]) -> list[str]:
     """Number repeated names the way pandas does, as files that it has saved already are."""
     seen: dict[str, int] = {}
     result = []
-    for name in names:
-        unique = name
+    for index, written in enumerate(names):
+        name = unique = written or f"Unnamed: {index}"
         while unique in seen:
             seen[name] += 1
             unique = f"{name}.{seen[name]}"
@@ -217,6 +218,8 @@ def _group_marks(decimal: str) -> str:
 
 def _number_style(cells: set[str], separator: str) -> tuple[str, bool]:
     """The decimal mark, and whether digits are grouped in thousands."""
+    if separator != ";" and not re.search("[,' \xa0\u202f]|\\.\\d+\\.", "\n".join(cells)):
+        return ".", False
     marked = [cell for cell in cells if not cell.isdigit() and looks_numeric(cell)]
     either = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
     votes = {".": 0, ",": 0}

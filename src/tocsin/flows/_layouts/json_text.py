@@ -122,6 +122,8 @@ def _one_a_line(chunks: Iterator[bytes]) -> Iterator[bytes]:
 
 
 def _decode(line: str) -> dict[str, Any] | None:
+    if "{" not in line:
+        return None
     try:
         record = json.loads(line)
     except (ValueError, RecursionError):

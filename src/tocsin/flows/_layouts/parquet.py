@@ -14,7 +14,7 @@ from tocsin.flows.limits import BATCH_CELLS, BATCH_ROWS
 from tocsin.flows.report import ReadReport
 
 MAGIC = b"PAR1"
-_ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError)
+_ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError, EOFError)
 
 
 class Parquet(Layout):
