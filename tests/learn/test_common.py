@@ -16,6 +16,9 @@ from tocsin import InputError, learn
 
 # Settings that keep these checks quick.
 SMALL = {
+    "ACTrAdaBoost": {"estimator": learn.BatSVM(C=10, gamma=0.3)},
+    "BatSVM": {"n_bats": 1, "n_generations": 1},
+    "TrAdaBoost": {"estimator": learn.BatSVM(C=10, gamma=0.3)},
     "BoostedNB": {"n_rounds": 5},
     "CIRAFID": {"n_trees": 5, "n_generations": 1},
     "TableClassifier": {"estimator": "knn"},

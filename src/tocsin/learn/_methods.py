@@ -17,7 +17,7 @@ class Method:
     parameters: Mapping[str, Any] = field(default_factory=dict)
     takes_target: bool = False  # fit accepts X_target and y_target
     needs_target_labels: bool = False  # X_target is refused without y_target
-    takes_other_columns: bool = False  # the target's columns may differ from the source's
+    takes_other_columns: bool = False  # the target need share no column with the source
     takes_oracle: bool = False  # fit accepts oracle= in place of y
 
 
@@ -41,6 +41,40 @@ METHODS = {
     "pca-lda-bayes": Method("PCALDABayes", "Weighted naive Bayes after PCA and LDA"),
     "cirafid": Method("CIRAFID", "A forest over vaccinated immune antibodies"),
     "rafid": Method("CIRAFID", "CIRAFID without vaccination", {"vaccinate": False}),
+    "bat-svm": Method("BatSVM", "A support vector machine tuned by the bat algorithm"),
+    "tradaboost": Method(
+        "TrAdaBoost",
+        "Boosting from a source to a labelled target",
+        takes_target=True,
+        needs_target_labels=True,
+    ),
+    "actradaboost": Method(
+        "ACTrAdaBoost",
+        "TrAdaBoost that asks for a few of the source's labels",
+        takes_target=True,
+        needs_target_labels=True,
+        takes_oracle=True,
+    ),
+    "hetl": Method(
+        "HeTL",
+        "A latent space shared with an unlabelled target",
+        takes_target=True,
+        takes_other_columns=True,
+    ),
+    "cehtl": Method(
+        "CeHTL",
+        "HeTL after guessing the class of each target row",
+        takes_target=True,
+        takes_other_columns=True,
+    ),
+    "hemap": Method(
+        "HeMap",
+        "A spectral mapping shared with an unlabelled target",
+        takes_target=True,
+        takes_other_columns=True,
+    ),
+    "tca": Method("TCA", "Kernel components on which source and target agree", takes_target=True),
+    "coral": Method("CORAL", "The source, given the target's covariance", takes_target=True),
 }
 
 

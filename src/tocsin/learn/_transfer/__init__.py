@@ -1,0 +1,1 @@
+"""Learning on one domain, the source, to predict on another, the target."""
