@@ -1,5 +1,6 @@
 import os
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -13,3 +14,17 @@ def data():
     if DATA is None or not DATA.is_dir():
         pytest.skip("set TOCSIN_DATA to the folder of public data sets")
     return DATA
+
+
+@pytest.fixture
+def tocsin(capsys):
+    """Run the command in this process. The result has `status`, `out` and `err`."""
+    from tocsin.cli import main
+
+    def run(*arguments):
+        with pytest.raises(SystemExit) as ended:
+            main([str(argument) for argument in arguments])
+        out, err = capsys.readouterr()
+        return SimpleNamespace(status=ended.value.code, out=out, err=err)
+
+    return run

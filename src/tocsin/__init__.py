@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING, Any
 from tocsin.errors import InputError, InputWarning
 
 if TYPE_CHECKING:
+    from tocsin.api import detect
     from tocsin.flows import read_flows, read_table
 
-__all__ = ["InputError", "InputWarning", "read_flows", "read_table"]
+__all__ = ["InputError", "InputWarning", "detect", "read_flows", "read_table"]
 
 # Loaded on first use, so that `tocsin --help` waits for neither Polars nor Numba.
-_HOMES = {"read_flows": "tocsin.flows", "read_table": "tocsin.flows"}
+_HOMES = {"detect": "tocsin.api", "read_flows": "tocsin.flows", "read_table": "tocsin.flows"}
 
 
 def __getattr__(name: str) -> Any:

@@ -19,6 +19,7 @@ from tocsin.outputs import _words as words
 from tocsin.outputs._mitre import technique
 from tocsin.outputs._timeline import draw_timeline
 from tocsin.outputs._wireshark import wireshark_filter
+from tocsin.text import printable
 
 if TYPE_CHECKING:
     from jinja2 import Environment
@@ -104,7 +105,7 @@ def page_environment(*folders: Path) -> "Environment":
 
 def _shown(value: object) -> object:
     if isinstance(value, str) and not hasattr(value, "__html__"):
-        return words.printable(value)
+        return printable(value)
     return "" if value is None else value
 
 

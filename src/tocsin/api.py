@@ -1,0 +1,70 @@
+"""Detection from Python. The command line opens its engine here too."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from tocsin.detection.engine import Engine
+from tocsin.detection.inputs import open_for, read_records
+from tocsin.detection.judgement import Judge
+from tocsin.detection.model import Model
+from tocsin.detection.settings import Settings
+from tocsin.flows._inputs import Paths
+from tocsin.flows._read import _account_for
+
+
+def detect(
+    inputs: Paths,
+    *,
+    model: str | Path | None = None,
+    site: str | Path | None = None,
+    config: str | Path | None = None,
+    local: str | Iterable[str] = (),
+    allow: str | Iterable[str | dict[str, Any]] = (),
+    sensitivity: str | None = None,
+) -> pl.DataFrame:
+    """Find the incidents in captures, flow logs or tables, most urgent first.
+
+    Parameters
+    ----------
+    inputs : files or folders
+    model : a file from `tocsin train`; by default the site's model, or the built-in one
+    site : a folder that keeps this network's state, incidents and verdicts between calls
+    config : a TOML file of settings, which the next three override
+    local : the local networks; by default the private ranges and what the sensor marks as local
+    allow : sources that are never reported, or dicts of source, destination, port and family
+    sensitivity : "low", "normal" or "high"
+
+    Whatever was skipped is told in an `InputWarning`; unusable input raises `InputError`.
+    """
+    with open_engine(
+        model, site, config, local=local, allow=allow, sensitivity=sensitivity
+    ) as engine:
+        opened = open_for(engine.judge.model, inputs)
+        for _ in engine.run(read_records(opened.sources, engine.judge.model)):
+            pass
+        _account_for(opened)
+        return engine.finish()
+
+
+@contextmanager
+def open_engine(
+    model: str | Path | None, site: str | Path | None, config: str | Path | None, **overrides: Any
+) -> Iterator[Engine]:
+    """An engine with these settings, which carries on from the site's state if there is a site."""
+    settings = Settings.read(config) if config else Settings()
+    settings.overridden(**overrides)  # refuse bad settings before a site is made
+    if site is None:
+        yield Engine(Judge(Model.load(model), settings.overridden(**overrides)))
+        return
+
+    from tocsin.site import Site, recording
+
+    base = Model.load(model) if model else None
+    with Site(site, create=True) as opened:
+        settings = (settings if config else opened.own_settings()).overridden(**overrides)
+        with recording(opened, base, settings) as engine:
+            yield engine

@@ -1,0 +1,70 @@
+"""The `tocsin` command. Commands import what they need when they run, so that help is quick."""
+
+import signal
+import sys
+import traceback
+import warnings
+from typing import Annotated
+
+import typer
+
+from tocsin.cli import _data, _detect, _site
+from tocsin.cli._console import BAD_INPUT, INCOMPLETE, say
+from tocsin.errors import InputError
+
+app = typer.Typer(
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+    epilog="Exit status: 0 done, 1 --fail-on was met, 2 bad usage or input, 3 incomplete.",
+)
+for command in (
+    _detect.demo,
+    _detect.detect,
+    _site.incidents,
+    _site.review,
+    _data.flows,
+    _data.train,
+):
+    app.command()(command)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"tocsin {version('tocsin')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _tocsin(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    """A network intrusion detector that learns a network from a few verdicts.
+
+    Start with `tocsin demo`, then run `tocsin detect` on a capture or a flow log.
+    """
+
+
+def main(arguments: list[str] | None = None) -> None:
+    # Leaving by an exception removes temporary files and drafts.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}")
+            app(arguments, prog_name="tocsin")
+    except InputError as error:
+        say(f"tocsin: {error}")
+        sys.exit(BAD_INPUT)
+    except OSError as error:
+        say(f"tocsin: {f'{error.filename}: ' if error.filename else ''}{error.strerror or error}")
+        sys.exit(BAD_INPUT)
+    except Exception:
+        # Python's own status would be 1, which here says that an incident was found.
+        traceback.print_exc()
+        sys.exit(INCOMPLETE)

@@ -1,0 +1,106 @@
+"""What commands say on stderr: progress, and the account of what was read."""
+
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from tocsin.text import printable
+
+if TYPE_CHECKING:
+    from tocsin.flows import Inputs
+
+FAILED_ON, BAD_INPUT, INCOMPLETE = 1, 2, 3
+
+_MOST_LISTED = 10
+
+
+def say(message: str) -> None:
+    clear = "\r\x1b[K" if sys.stderr.isatty() else ""
+    print(clear + printable(message), file=sys.stderr, flush=True)
+
+
+@contextmanager
+def progress(describe: Callable[[], str], *, quiet: bool = False) -> Iterator[None]:
+    """While long work goes on, keep a line up to date on a terminal, or add one now and then."""
+    done = threading.Event()
+    on_terminal = sys.stderr.isatty()
+    started = time.monotonic()
+
+    def report() -> None:
+        announced, next_line = False, 15.0
+        while not (quiet or done.wait(0.5)):
+            elapsed = time.monotonic() - started
+            if not announced and _compiling():
+                say("Compiling for this machine; only the first run has to wait for this.")
+                announced = True
+            if on_terminal:
+                print(
+                    f"\r\x1b[K{describe()} ({elapsed:.0f} s)", end="", file=sys.stderr, flush=True
+                )
+            elif elapsed >= next_line:
+                say(f"{describe()} ({elapsed:.0f} s)")
+                next_line += 30
+
+    reporter = threading.Thread(target=report, daemon=True)
+    reporter.start()
+    try:
+        yield
+    finally:
+        done.set()
+        reporter.join()
+        if on_terminal:
+            print("\r\x1b[K", end="", file=sys.stderr, flush=True)
+
+
+def _compiling() -> bool:
+    """Whether some thread is in Numba's compiler, as opposed to loading from its cache."""
+    for frame in sys._current_frames().values():
+        while frame.f_back:
+            if frame.f_globals.get("__name__") == "numba.core.compiler":
+                return frame.f_code.co_name != "<module>"
+            frame = frame.f_back
+    return False
+
+
+def reading(inputs: "Inputs") -> str:
+    count = sum(source.report.records for source in inputs.sources)
+    size = sum(source.size or 0 for source in inputs.sources)
+    done = sum(source.position for source in inputs.sources if source.size)
+    return f"Reading: {count:,} records" + (f", {min(done / size, 1):.0%}" if size else "")
+
+
+def account_for(inputs: "Inputs") -> bool:
+    """Say what was read and what was not. Returns whether too much was not."""
+    from tocsin.detection.wording import counted
+
+    reports = [source.report for source in inputs.sources]
+    troubled = [it for it in reports if it.malformed or it.warnings or it.failure]
+    for source in inputs.sources:
+        report = source.report
+        if len(reports) <= _MOST_LISTED or report in troubled:
+            read = f"read {report.records:,} {report.unit}"
+            if source.kind == "flows":
+                read += f", {counted(report.flows, 'flow')}"
+            skipped = report.ignored + report.malformed
+            causes = "; ".join(f"{count:,} {cause}" for cause, count in skipped.most_common(4))
+            say(
+                f"{report.input} ({report.format or 'unreadable'}): {read}, "
+                f"skipped {skipped.total():,}" + (f" ({causes})" if causes else "")
+            )
+        for warning in report.warnings:
+            say(f"warning: {report.input}: {warning}")
+        if report.incomplete:
+            cause = report.failure or f"{report.malformed.total():,} {report.unit} are malformed"
+            say(f"incomplete: {report.input}: {cause}")
+    if len(reports) > _MOST_LISTED:
+        records = sum(it.records for it in reports)
+        skipped_in_all = sum((it.ignored + it.malformed).total() for it in reports)
+        say(f"{len(reports):,} inputs: read {records:,} records, skipped {skipped_in_all:,}")
+    for name, cause in inputs.passed_over[:_MOST_LISTED]:
+        say(f"passed over {name}: {cause}")
+    if len(inputs.passed_over) > _MOST_LISTED:
+        say(f"passed over {len(inputs.passed_over) - _MOST_LISTED:,} more files")
+    return any(it.incomplete for it in reports)

@@ -1,0 +1,142 @@
+"""`tocsin flows` and `tocsin train`."""
+
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from typer import Exit, Option
+
+from tocsin.cli import _options as options
+from tocsin.cli._console import INCOMPLETE, account_for, progress, reading, say
+from tocsin.cli._files import check_outputs
+from tocsin.errors import InputError, InputWarning
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from tocsin.flows import Inputs
+
+
+def flows(
+    inputs: options.Inputs,
+    out: Annotated[Path, Option(metavar="FILE", help="A .parquet or .csv file.")],
+    features: Annotated[
+        bool,
+        Option("--features", help="Add the model's features, and a capture's packet statistics."),
+    ] = False,
+    label: options.Label = None,
+    local: options.Local = None,
+) -> None:
+    """Write the flows of captures and logs as one table."""
+    from tocsin.flows import open_inputs, write_flows
+
+    opened = open_inputs(inputs, label=label)
+    check_outputs([out], [source.name for source in opened.sources])
+    for source in [it for it in opened.sources if it.kind != "flows"]:
+        if source.name in inputs or len(opened.sources) == 1:
+            raise InputError(f"{source.name}: a table, not flows with addresses and times")
+        opened.sources.remove(source)
+        opened.passed_over.append((source.name, "a table, not flows"))
+
+    def batches() -> "Iterator[pl.DataFrame]":
+        if features:
+            from tocsin.detection.export import with_features
+
+            yield from with_features(opened.sources, local or ())
+        else:
+            yield from (batch.drop("row") for it in opened.sources for batch in it.batches())
+        opened.require_records()
+
+    with progress(lambda: reading(opened)):
+        written = write_flows(batches(), out)
+    incomplete = account_for(opened)
+    say(f"Wrote {written:,} flows to {out}.")
+    if incomplete:
+        raise Exit(INCOMPLETE)
+
+
+def train(
+    inputs: options.Inputs,
+    out: Annotated[Path, Option(metavar="FILE", help="Where to save the model.")],
+    method: Annotated[
+        str, Option(metavar="NAME", help="The method; a wrong name lists them all.")
+    ] = "adaptive",
+    label: options.Label = None,
+    benign: Annotated[
+        str | None,
+        Option(metavar="LABEL", help="The benign label, if it is not benign, normal or 0."),
+    ] = None,
+    target: Annotated[
+        list[str] | None,
+        Option(metavar="INPUT", help="For a transfer method: data from the network to adapt to."),
+    ] = None,
+    as_flows: Annotated[
+        bool,
+        Option("--flows", help="From a CICFlowMeter or NF-* file, fit a model for every sensor."),
+    ] = False,
+    keep: Annotated[
+        list[str] | None,
+        Option(metavar="COLUMN", help="Make a feature of a table's identifier, such as a port."),
+    ] = None,
+    local: options.Local = None,
+    seed: Annotated[int, Option(min=0, help="The random seed.")] = 0,
+) -> None:
+    """Fit a model on labelled flows or tables."""
+    from tocsin import learn
+    from tocsin.cli._prompt import SourceOracle
+    from tocsin.detection import training
+    from tocsin.detection.settings import Settings
+    from tocsin.flows import open_inputs
+
+    learn.make_method(method)
+    prefer: Literal["flows", "table"] = "flows" if as_flows else "table"
+    kept, settings = keep or [], Settings().overridden(local=local)
+    source = open_inputs(inputs, label=label, prefer=prefer, keep=kept)
+    sides = [source]
+    if target:
+        sides.append(_open_target(target, label, prefer=prefer, keep=kept))
+    check_outputs([out], [it.name for side in sides for it in side.sources])
+
+    with progress(lambda: reading(source)), warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", InputWarning)
+        examples, *targets = (training.read_examples(side, settings, kept) for side in sides)
+    incomplete = [account_for(side) for side in sides]
+    for warning in caught:
+        if str(warning.message).startswith("left out"):
+            say(f"warning: {warning.message}")
+    asks = not examples.labels.count() and learn.METHODS[method].takes_oracle
+    oracle = SourceOracle(examples, targets[0]) if asks and targets else None
+    with progress(lambda: f"Fitting {method}", quiet=asks):
+        model = training.train(
+            examples,
+            method,
+            benign_label=benign,
+            target=targets[0] if targets else None,
+            oracle=oracle,
+            seed=seed,
+        )
+    model.about.kept = kept
+    model.save(out)
+    unlabelled = examples.labels.null_count()
+    say(
+        f"Saved a {model.about.kind.removesuffix('s')} model to {out}: {method} on "
+        f"{oracle.answered if oracle else examples.labels.count():,} labelled rows"
+        + (f", with {unlabelled:,} unlabelled ones left out." if unlabelled and not asks else ".")
+    )
+    if not model.adapts and learn.keeps_training_rows(model.scorer):
+        say("This method keeps training rows in the model file; share it as you would the data.")
+    if any(incomplete):
+        raise Exit(INCOMPLETE)
+
+
+def _open_target(paths: list[str], label: str | None, **how: Any) -> "Inputs":
+    from tocsin.flows import open_inputs
+
+    try:
+        return open_inputs(paths, label=label, **how)
+    except InputError:
+        if label is None:
+            raise
+        # --label names the source's column; a target need not have it.
+        return open_inputs(paths, **how)

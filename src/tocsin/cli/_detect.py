@@ -1,0 +1,136 @@
+"""`tocsin detect` and `tocsin demo`."""
+
+import tempfile
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Exit, Option
+
+from tocsin.cli import _options as options
+from tocsin.cli._console import FAILED_ON, INCOMPLETE, account_for, progress, reading, say
+from tocsin.cli._files import check_outputs, write_incidents, write_lines
+from tocsin.cli._options import Format, Severity
+from tocsin.errors import InputError
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from tocsin.detection.engine import Engine
+    from tocsin.flows import Inputs
+
+DEMO_HOSTS = 30
+
+
+def detect(
+    inputs: options.Inputs,
+    model: options.ModelFile = None,
+    site: Annotated[
+        Path | None,
+        Option(metavar="DIR", help="Keep state, incidents and verdicts here from run to run."),
+    ] = None,
+    format: options.OutputFormat = Format.table,
+    out: options.OutFile = None,
+    scores: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Also write a score for every flow: .csv, .parquet or .jsonl."),
+    ] = None,
+    report: options.ReportFile = None,
+    fail_on: Annotated[
+        Severity | None,
+        Option(
+            help="Exit with 1 on an incident this severe; with --site, on a new or escalated one."
+        ),
+    ] = None,
+    local: options.Local = None,
+    allow: options.Allow = None,
+    sensitivity: options.SensitivityOption = None,
+    config: options.Config = None,
+) -> None:
+    """Find incidents in captures, flow logs or tables."""
+    import polars as pl
+
+    from tocsin.api import open_engine
+    from tocsin.detection.inputs import open_for
+    from tocsin.detection.record import SEVERITIES
+    from tocsin.detection.scores import Scores
+
+    level = sensitivity and sensitivity.value
+    with open_engine(model, site, config, local=local, allow=allow, sensitivity=level) as engine:
+        opened = open_for(engine.judge.model, inputs)
+        names = [source.name for source in opened.sources]
+        check_outputs([out, scores, report], [*names, model, config], site)
+        if scores:
+            collected = Scores(engine.judge, names, scores)
+            engine.observers.append(collected.add)
+        incidents = _run(engine, opened)
+        news = engine.news(incidents)
+    incomplete = account_for(opened)
+    for note in engine.notes():
+        say(note)
+    write_incidents(incidents, format, out)
+    if scores:
+        collected.write()
+    if report:
+        from tocsin.outputs import write_report
+
+        reports = [source.report for source in opened.sources]
+        write_report(incidents, report, reports=reports, passed_over=opened.passed_over)
+    grave = SEVERITIES[SEVERITIES.index(fail_on.value) :] if fail_on else ()
+    if len(news.filter(pl.col("severity").is_in(grave))):
+        raise Exit(FAILED_ON)
+    if incomplete:
+        raise Exit(INCOMPLETE)
+
+
+def _run(engine: "Engine", opened: "Inputs") -> "pl.DataFrame":
+    from tocsin.detection.inputs import read_records
+
+    judged = 0
+
+    def describe() -> str:
+        total = sum(source.report.flows for source in opened.sources)
+        return f"Judging: {judged:,} of {total:,}" if judged else reading(opened)
+
+    with progress(describe):
+        for count in engine.run(read_records(opened.sources, engine.judge.model)):
+            judged += count
+        opened.require_records()
+        return engine.finish()
+
+
+def demo(
+    save: Annotated[
+        Path | None, Option(metavar="FILE", help="Keep the synthetic log, to try commands on.")
+    ] = None,
+) -> None:
+    """Detect attacks in a day of synthetic office traffic."""
+    from tocsin.demo import write_office
+
+    check_outputs([save], [])
+    if save and save.exists():
+        raise InputError(f"{save}: exists already")
+    with tempfile.TemporaryDirectory(prefix="tocsin-") as folder:
+        log = save or Path(folder, "synthetic-office.conn.log")
+        planted = write_office(log, hosts=DEMO_HOSTS)
+        write_lines(
+            [
+                f"This traffic is synthetic: a generated day of a {DEMO_HOSTS}-host office, with "
+                f"{len(planted)} attacks planted in it.",
+                "",
+            ]
+        )
+        detect([str(log)])
+    write_lines(
+        [
+            "",
+            "Planted: " + "; ".join(attack.name for attack in planted) + ".",
+            "The rest is the office's own monitoring, backups and updates, which one verdict each "
+            "silences.",
+            "",
+            "Try next:",
+            "  tocsin detect capture.pcap                 your own capture, log or folder of them",
+            "  tocsin detect conn.log --site office       remember the network between runs",
+            "  tocsin review --site office                teach it with a few verdicts (or --web)",
+            "  tocsin demo --save conn.log                keep this log to try those on",
+        ]
+    )

@@ -1,0 +1,106 @@
+"""Explicit tests for scans, floods, guessing, beacons and what follows a compromise.
+
+They need no training data. Each looks only backwards from a flow, and once it fires it marks the
+earlier flows that led up to it.
+"""
+
+import numpy as np
+
+from tocsin.detection.behaviours import _beacons, _compromise, _floods, _guessing, _scans
+from tocsin.detection.behaviours._base import HIGH, LOW, MEDIUM, Behaviour, Finding, Scene, Summary
+from tocsin.detection.behaviours._beacons import CHECK_INS, LONGEST_INTERVAL
+from tocsin.features.context import find_continued
+
+__all__ = [
+    "BEHAVIOURS", "CHECK_INS", "HIGH", "LONGEST_INTERVAL", "LOW", "MARKS", "MEDIUM", "ROLES",
+    "Behaviour", "Scene", "Summary", "mark",
+]  # fmt: skip
+
+# A flow that fits several takes the first.
+BEHAVIOURS = {
+    behaviour.name: behaviour
+    for behaviour in (
+        _floods.CONNECTION_FLOOD,
+        _floods.SOURCE_FLOOD,
+        _floods.AMPLIFICATION,
+        _floods.PACKET_FLOOD,
+        _compromise.LATERAL,
+        _guessing.GUESSING,
+        _guessing.OUTSIDE_GUESSING,
+        _guessing.SHARED_GUESSING,
+        _floods.REQUEST_FLOOD,
+        _scans.PORT_SCAN,
+        _scans.SWEEP,
+        _scans.SCATTERED_SCAN,
+        _compromise.EXFILTRATION,
+        _beacons.BEACON,
+        _beacons.PEER_BEACON,
+        _beacons.INBOUND_BEACON,
+        _beacons.CALLING,
+        _scans.BACKGROUND,
+    )
+}
+
+# What a flow could be part of, decided once when it arrives. Later ones build on earlier ones.
+ROLES = {
+    "continued": find_continued,
+    "outsider": _scans.find_outsiders,
+    "popular": _beacons.find_popular,
+    "attempt": _guessing.could_be_logins,
+    "check_in": _beacons.could_be_check_ins,
+    "upload": _compromise.could_be_uploads,
+}
+
+MARKS = {
+    "mark": np.uint8,  # 0, or the behaviour's place in BEHAVIOURS counted from 1
+    "fired": np.bool_,  # the test fired on this very flow
+    "level": np.uint8,
+    "excess": np.float32,
+    "amount": np.float64,
+    "detail": np.float64,
+}
+
+
+def mark(scene: Scene) -> None:
+    """Update the MARKS columns of the scene's flows."""
+    flows = scene.flows
+    for name, find in ROLES.items():
+        flows[name] = np.where(flows["open"], find(flows), flows[name])
+    marks = {name: flows[name] for name in MARKS}
+    for rank, behaviour in enumerate(BEHAVIOURS.values(), 1):
+        finding = behaviour.test(scene)
+        rows = np.searchsorted(flows.positions, finding.flows.positions)
+        _apply(finding, rank, rows, marks)
+    for name, values in marks.items():
+        flows[name] = values
+
+
+def _apply(finding: Finding, rank: int, rows: np.ndarray, marks: dict[str, np.ndarray]) -> None:
+    current = marks["mark"][rows]
+    free = (current == 0) | (current >= rank)
+    fires = (finding.excess >= 1) & finding.flows["open"] & free
+    measures = ("level", "excess", "amount", "detail")
+    for name in measures:
+        values = np.broadcast_to(getattr(finding, name), len(rows))
+        marks[name][rows[fires]] = values[fires]
+    marks["mark"][rows[fires]] = rank
+    marks["fired"][rows[fires]] = True
+    triggers = fires | (marks["fired"][rows] & (current == rank))
+    if not triggers.any():
+        return
+
+    unmarked = free & (current != rank) & ~triggers
+    end = finding.flows["end"]
+    for nearest, seconds in (
+        (finding.flows.previous(finding.group, triggers), finding.linger),
+        (finding.flows.following(finding.group, triggers), finding.reach),
+    ):
+        covered = np.flatnonzero(unmarked & (nearest >= 0))
+        trigger = nearest[covered]
+        limit = seconds * marks["detail"][rows[trigger]] if finding.paced else seconds
+        near = np.abs(end[trigger] - end[covered]) <= limit
+        covered, trigger = covered[near], trigger[near]
+        for name in ("mark", *measures):
+            marks[name][rows[covered]] = marks[name][rows[trigger]]
+        marks["fired"][rows[covered]] = False
+        unmarked[covered] = False

@@ -1,0 +1,162 @@
+"""Floods: more connections, sources or packets than a service is meant to bear."""
+
+import numpy as np
+
+from tocsin.detection import wording
+from tocsin.detection.behaviours._base import (
+    CHANNEL,
+    DESTINATION,
+    HIGH,
+    MEDIUM,
+    SERVER,
+    Behaviour,
+    Finding,
+    Scene,
+    only,
+)
+from tocsin.features import services
+from tocsin.features.timeline import MINUTE, Timeline
+from tocsin.features.traits import INTERNAL
+
+BURST = 10.0
+
+
+def _connections(scene: Scene) -> Finding:
+    every = scene.flows
+    flows = every.where(scene.recent(MINUTE) & ~every["multicast"] & ~every["unsolicited"])
+    failed = flows.total(SERVER, MINUTE, flows["failed"])
+    attempts = flows.total(SERVER, MINUTE)
+    # Inside a network, a dead server's own clients come to thousands of retries a minute.
+    needed = np.where(flows["direction"] == INTERNAL, 6000, 1000) * scene.strictness
+    needed[flows["housekeeping"]] *= 3
+    excess = only(failed >= attempts / 2, failed / needed)
+    kept = flows["failed"]
+    return Finding(
+        flows.where(kept), SERVER, excess[kept], HIGH, failed[kept], reach=MINUTE, linger=MINUTE
+    )
+
+
+def _unanswered(scene: Scene, seconds: float) -> Timeline:
+    """Traffic from outside that went one way only, with its true sender and victim.
+
+    Sensors take the receiver of a lone reply for the one who opened the connection.
+    """
+    every = scene.flows
+    one_way = every["failed"] | every["unsolicited"] | ~every["answered"]
+    outside = (every["direction"] != INTERNAL) & ~every["multicast"]
+    flows = every.where(scene.recent(seconds) & one_way & outside)
+    turned = flows["unsolicited"]
+    flows["sender"] = np.where(turned, flows["dst_key"], flows["src_key"])
+    flows["victim"] = np.where(turned, flows["src_key"], flows["dst_key"])
+    return flows
+
+
+def _sources(scene: Scene) -> Finding:
+    flows = _unanswered(scene, BURST)
+    # A sensor that sees one direction only shows a busy server's clients as unanswered too.
+    bare = ~flows["tcp"] | (flows["sent"] + flows["received"] == 0)
+    sources = flows.distinct("sender", ("victim",), BURST, bare)
+    excess = sources / (300 * scene.strictness)
+    return Finding(flows, ("victim",), excess, HIGH, sources, reach=BURST, linger=BURST)
+
+
+def _amplification(scene: Scene) -> Finding:
+    flows = _unanswered(scene, MINUTE)
+    port = np.where(flows["unsolicited"], flows["port"], flows["src_port"])
+    size = (flows["src_bytes"] + flows["dst_bytes"]) / np.maximum(
+        flows["src_packets"] + flows["dst_packets"], 1
+    )
+    # The later fragments of an oversized reply have no ports.
+    amplified = flows["udp"] & np.isin(port, (0, *services.AMPLIFIERS)) & (size >= 400)
+    reflectors = flows.distinct("sender", ("victim",), MINUTE, amplified)
+    excess = reflectors / (20 * scene.strictness)
+    return Finding(flows, ("victim",), excess, HIGH, reflectors, reach=MINUTE, linger=MINUTE)
+
+
+def _packets(scene: Scene) -> Finding:
+    every = scene.flows
+    heavy = scene.recent(MINUTE) & (every["src_packets"] >= 50) & ~every["multicast"]
+    one_sided = every["src_packets"] >= 20 * every["dst_packets"]
+    flows = every.where(heavy & (every["icmp"] | one_sided & (every["udp"] | (every["sent"] == 0))))
+    # Long flows count for the packets that they send in a minute.
+    packets = flows["src_packets"] / np.maximum(flows["duration"] / MINUTE, 1)
+    total = flows.total(DESTINATION, MINUTE, packets)
+    # Video, syslog and flow exports are fast one-way UDP too, and so is any transfer of which the
+    # sensor sees only the acknowledgements.
+    usual = flows["udp"] | flows["midstream"] | (flows["tcp"] & (flows["duration"] < 1))
+    needed = np.where(usual, np.where(flows["direction"] == INTERNAL, 3e6, 5e5), 2e4)
+    excess = total / (needed * scene.strictness)
+    return Finding(flows, DESTINATION, excess, HIGH, total, reach=MINUTE, linger=MINUTE)
+
+
+def _requests(scene: Scene) -> Finding:
+    every = scene.flows
+    flows = every.where(
+        scene.recent(MINUTE)
+        & (every["direction"] != INTERNAL)
+        & ~every["housekeeping"]
+        & ~every["multicast"]
+    )
+    requests = flows.total(CHANNEL, MINUTE)
+    excess = requests / (2000 * scene.strictness)
+    return Finding(flows, CHANNEL, excess, MEDIUM, requests, reach=MINUTE, linger=MINUTE)
+
+
+VICTIM = ("destination",)
+
+AMPLIFICATION = Behaviour(
+    "amplification",
+    "flood",
+    _amplification,
+    incident=VICTIM,
+    scope=VICTIM,
+    reason=lambda it: (
+        f"{it.destination} received {wording.size(it.bytes)} that it never asked for from "
+        f"{it.source} {it.span}, with oversized UDP replies from {it.amount:,.0f} servers in a "
+        "minute, as when requests are forged in its name."
+    ),
+)
+CONNECTION_FLOOD = Behaviour(
+    "connection-flood",
+    "flood",
+    _connections,
+    incident=VICTIM,
+    scope=("destination", "service"),
+    reason=lambda it: (
+        f"{it.destination} received {it.flows:,} attempts on {it.service} from {it.source} "
+        f"{it.span} that came to nothing, up to {it.amount:,.0f} a minute."
+    ),
+)
+SOURCE_FLOOD = Behaviour(
+    "source-flood",
+    "flood",
+    _sources,
+    incident=VICTIM,
+    scope=VICTIM,
+    reason=lambda it: (
+        f"{it.destination} received {wording.size(it.bytes)} of one-way traffic from "
+        f"{it.source} {it.span}, up to {it.amount:,.0f} of them within {BURST:.0f} seconds."
+    ),
+)
+PACKET_FLOOD = Behaviour(
+    "packet-flood",
+    "flood",
+    _packets,
+    incident=VICTIM,
+    scope=("source", "destination"),
+    reason=lambda it: (
+        f"{it.source} sent {it.destination} {it.packets:,} packets ({wording.size(it.bytes)}) "
+        f"{it.span}, up to {it.amount:,.0f} a minute, with no real exchange."
+    ),
+)
+REQUEST_FLOOD = Behaviour(
+    "request-flood",
+    "flood",
+    _requests,
+    incident=VICTIM,
+    scope=("source", "destination", "service"),
+    reason=lambda it: (
+        f"{it.source} opened {it.flows:,} connections to {it.service} on {it.destination} "
+        f"{it.span}, up to {it.amount:,.0f} a minute."
+    ),
+)

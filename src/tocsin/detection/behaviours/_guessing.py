@@ -1,0 +1,108 @@
+"""Password guessing: a run of short sessions, each with the size of a failed login."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from tocsin.detection import wording
+from tocsin.detection.behaviours._base import (
+    CHANNEL,
+    HIGH,
+    MEDIUM,
+    SERVER,
+    Behaviour,
+    Finding,
+    Scene,
+    only,
+)
+from tocsin.detection.behaviours._rhythm import Rhythm
+from tocsin.features import services
+from tocsin.features.timeline import HOUR, MINUTE, Timeline
+from tocsin.features.traits import INTERNAL, OUTBOUND
+from tocsin.kernels.windows import Mask
+
+ATTEMPTS = 10
+
+
+def _interactive(flows: Timeline) -> Mask:
+    """Sessions with a login service, on its own port or, by the shape of SSH, on any other."""
+    ssh_shaped = (
+        ~flows["recognised"]
+        & ~flows.uses(*services.WEB, *services.MAIL, *services.MESSAGING, *services.DATABASES)
+        & ~flows.uses(88, 135, 139, 389, 445, 636, 3268)
+        & (np.minimum(flows["sent"], flows["received"]) >= 600)
+        & (flows["duration"] >= 1)  # servers delay their refusal
+        & (flows["src_packets"] >= 8)
+    )
+    return flows["login"] | ssh_shaped
+
+
+def could_be_logins(flows: Timeline) -> Mask:
+    """Sessions that got as far as a prompt and no further."""
+    small = (flows["sent"] <= 6000) & (flows["received"] <= 8000) & (flows["duration"] <= 130)
+    spoke = flows["tcp"] & (flows["sent"] > 0) & (flows["received"] > 0)
+    fresh = ~flows["midstream"] & ~flows["continued"]
+    # Applications open pooled connections to their own databases and shares in just this way.
+    remote = (flows["direction"] != INTERNAL) & flows.uses(*services.DATABASES, 445)
+    mailbox = flows.uses(110, 143, 587, 993, 995)
+    return small & spoke & fresh & (_interactive(flows) | remote | mailbox)
+
+
+def _guessing(scene: Scene, *, from_inside: bool) -> Finding:
+    every = scene.flows
+    flows = every.where(every["attempt"] & ((every["direction"] >= OUTBOUND) == from_inside))
+    needed = max(5, round(ATTEMPTS * scene.strictness))
+    interactive = _interactive(flows)
+    rhythm = Rhythm(flows, CHANNEL, needed, flows.total(CHANNEL, HOUR) >= needed, HOUR)
+    gap, on_the_clock = rhythm.gaps(tolerance=0.05)
+    alike = rhythm.typical("sent", tolerance=0.5)[1] >= 0.7
+    # A health check or a mail client keeps to a timer. A guesser goes again as soon as it is
+    # refused, so it is fast or its pace follows the server's.
+    lasting = rhythm.typical("duration")[0]
+    polls = (on_the_clock >= 0.8) & (gap >= 15) & (lasting < gap / 10)
+    brisk = gap <= np.where(interactive, np.where(flows["outsider"], 6 * MINUTE, 40), 3)
+    attempts = flows.total(CHANNEL, HOUR)
+    excess = only(alike & brisk & ~polls, attempts / np.where(interactive, needed, 3 * needed))
+    if from_inside:
+        return Finding(flows, CHANNEL, excess, HIGH, gap, reach=HOUR, linger=10 * MINUTE)
+    return Finding(flows, CHANNEL, excess, MEDIUM, gap, reach=HOUR, linger=HOUR)
+
+
+def _shared_guessing(scene: Scene) -> Finding:
+    """A botnet shares out its guesses, so that no one address makes many."""
+    every = scene.flows
+    flows = every.where(every["attempt"] & every["outsider"] & every["login"])
+    sources = flows.distinct("src_key", SERVER, HOUR)
+    excess = np.minimum(sources / 5, flows.total(SERVER, HOUR) / 30) / scene.strictness
+    return Finding(flows, SERVER, excess, MEDIUM, sources, reach=HOUR, linger=HOUR)
+
+
+GUESSING = Behaviour(
+    "guessing",
+    "brute-force",
+    partial(_guessing, from_inside=True),
+    incident=("source",),
+    scope=("source", "service"),
+    reason=lambda it: (
+        f"{it.source} made {it.flows:,} short sessions, each the size of a failed login, to "
+        f"{it.service} on {it.destination} {it.span}"
+        + (f", about {wording.duration(it.amount)} apart." if it.amount >= 0.1 else ".")
+    ),
+)
+OUTSIDE_GUESSING = replace(
+    GUESSING,
+    name="outside-guessing",
+    test=partial(_guessing, from_inside=False),
+    incident=("destination", "service"),
+    scope=("source", "destination", "service"),
+)
+SHARED_GUESSING = replace(
+    OUTSIDE_GUESSING,
+    name="shared-guessing",
+    test=_shared_guessing,
+    reason=lambda it: (
+        f"{it.source} shared {it.flows:,} login attempts at {it.service} on {it.destination} "
+        f"{it.span}, up to {it.amount:,.0f} addresses in one hour."
+    ),
+)

@@ -1,0 +1,76 @@
+"""The streaming engine: batches of flows or table rows in, incidents out."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+
+import polars as pl
+
+from tocsin.detection import notes
+from tocsin.detection.history import History
+from tocsin.detection.incidents import describe_incidents, number_incidents
+from tocsin.detection.judgement import Judge
+from tocsin.detection.ledger import Ledger
+from tocsin.detection.ordering import STEP, steps
+from tocsin.detection.record import INCIDENT_SCHEMA
+from tocsin.detection.settings import SENSITIVITIES
+
+
+class Engine:
+    """Judges records, which have the flow schema's columns and `input` and `row`.
+
+    A flow stays *pending* while a later flow could still change its mark. Then it *settles*: it
+    is decided for good, entered in the ledger, and handed to each of the `observers`.
+    """
+
+    def __init__(self, judge: Judge) -> None:
+        self.judge = judge
+        self.history = History(SENSITIVITIES[judge.settings.sensitivity][0])
+        self.ledger = Ledger()
+        self.observers: list[Callable[[pl.DataFrame], None]] = []
+        self.counts: Counter[str] = Counter()
+
+    def run(self, batches: Iterable[pl.DataFrame]) -> Iterator[int]:
+        """Judge records that come in any order, yielding how many each step has taken."""
+        for flows in steps(batches, self.judge.settings.local):
+            self.step(flows)
+            yield len(flows)
+
+    def step(self, flows: pl.DataFrame) -> None:
+        """Judge prepared flows, which should mostly end after those of the last step."""
+        self.settle(self.history.advance(flows))
+
+    def settle(self, records: pl.DataFrame) -> None:
+        if not records.is_empty():
+            decided = self.judge.decide(records)
+            self.enter(decided)
+            self.observe(decided)
+
+    def enter(self, decided: pl.DataFrame) -> None:
+        self.ledger.enter(decided)
+
+    def observe(self, decided: pl.DataFrame) -> None:
+        decided = decided.filter(~pl.col("earlier")) if decided["earlier"].any() else decided
+        self.counts.update(notes.tally(decided))
+        for observer in self.observers:
+            observer(decided)
+
+    def pending(self) -> Iterator[pl.DataFrame]:
+        """Decide the pending flows as things stand."""
+        return map(self.judge.decide, self.history.flows.iter_slices(STEP))
+
+    def finish(self) -> pl.DataFrame:
+        """Settle every pending flow, and return the incidents."""
+        pending, self.history.flows = self.history.flows, pl.DataFrame()
+        for part in pending.iter_slices(STEP):
+            self.settle(part)
+        if not self.ledger:
+            return pl.DataFrame(schema=INCIDENT_SCHEMA)
+        pieces = number_incidents(self.ledger["pieces"])
+        return describe_incidents(pieces, self.ledger, self.judge.model)
+
+    def news(self, incidents: pl.DataFrame) -> pl.DataFrame:
+        """Those of the incidents from `finish` that are new or have escalated."""
+        return incidents
+
+    def notes(self) -> Iterator[str]:
+        return notes.notes(self.counts + Counter(evicted=self.history.evicted))

@@ -1,0 +1,51 @@
+"""Turn inputs into the records that a model can judge, or say why they do not fit it."""
+
+from collections.abc import Iterable, Iterator
+
+import polars as pl
+
+from tocsin.detection import wording
+from tocsin.detection.model import Model
+from tocsin.errors import InputError
+from tocsin.flows import Inputs, Source, open_inputs
+from tocsin.flows._inputs import Paths
+from tocsin.flows.schema import FLOW_SCHEMA
+
+
+def open_for(model: Model, paths: Paths, label: str | None = None) -> Inputs:
+    """Open inputs as the kind that the model takes. A folder's other files are passed over."""
+    kind = model.about.kind
+    inputs = open_inputs(paths, label=label, prefer=kind, keep=model.about.kept)
+    misfits = [it for it in inputs.sources if it.kind != kind and not it.report.failure]
+    named = {str(it) for it in paths} if isinstance(paths, list | tuple) else {str(paths)}
+    for source in misfits:
+        cause = (
+            "a table, but this is a flow model; fit a table model with `tocsin train` and give it "
+            "with --model"
+            if kind == "flows"
+            else "holds flows, but this model was trained on a table"
+        )
+        if source.name in named or len(misfits) == len(inputs.sources):
+            raise InputError(f"{source.name}: {cause}")
+        inputs.passed_over.append((source.name, cause.partition(";")[0]))
+    inputs.sources = [it for it in inputs.sources if it not in misfits]
+    return inputs
+
+
+def read_records(sources: Iterable[Source], model: Model | None = None) -> Iterator[pl.DataFrame]:
+    for source in sources:
+        for batch in source.batches():
+            yield as_records(batch, source.name, model)
+
+
+def as_records(batch: pl.DataFrame, name: str, model: Model | None = None) -> pl.DataFrame:
+    """A table's row becomes a flow of which nothing is known but its `features`."""
+    if model is not None and model.about.kind == "table":
+        if missing := [column for column in model.columns if column not in batch]:
+            shown = missing[:4] + ([f"{len(missing) - 4} more"] if missing[4:] else [])
+            raise InputError(f"{name}: lacks columns that the model needs: {wording.listed(shown)}")
+        unknown = {it: pl.lit(None, dtype) for it, dtype in FLOW_SCHEMA.items()}
+        if "label" in batch:
+            unknown["label"] = pl.col("label")
+        batch = batch.select(**unknown, row="row", features=pl.struct(model.columns))
+    return batch.with_columns(input=pl.lit(name))

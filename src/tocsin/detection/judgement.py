@@ -1,0 +1,115 @@
+"""Fuse the behaviours, the model, the allow-list and verdicts into one decision a flow."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import polars as pl
+
+from tocsin.detection.approvals import APPROVAL_SCHEMA, find_approvals
+from tocsin.detection.behaviours import BEHAVIOURS, LOW, MEDIUM
+from tocsin.detection.model import Model
+from tocsin.detection.settings import SENSITIVITIES, Settings
+from tocsin.features.traits import OUTBOUND
+
+# Signals that verdicts overrule through the model, flow by flow, and not by a scope.
+SOFT_SIGNALS = ("background", "model", "novelty", "verdict")
+
+SCORE_COLUMNS = ("input", "row", "attack", "family", "score", "unknown")
+
+SERVICE = pl.when(pl.col("port") > 0).then(pl.format("{}/{}", "port", "proto")).otherwise("proto")
+
+
+def has_field(attribute: str, name: str) -> pl.Expr:
+    """Whether `name` is among the `incident` or `scope` fields of each flow's signal."""
+    signal = pl.col("signal")
+    listed = signal.is_in([it.name for it in BEHAVIOURS.values() if name in getattr(it, attribute)])
+    if name == "source":
+        # The model's doubts about hosts elsewhere, and mere novelty, are not worth one each.
+        ours = (pl.col("direction") >= OUTBOUND) | (pl.col("level") > LOW) & ~pl.col("outsider")
+        soft = ["model", "verdict", "novelty"] if attribute == "scope" else ["model", "verdict"]
+        listed |= signal.is_in(soft) & ours
+    return listed.fill_null(False)
+
+
+def true_end(side: str, suffix: str) -> pl.Expr:
+    """A flow's source or destination column, turned round for the replies that make up a flood."""
+    other = "dst" if side == "src" else "src"
+    turned = (pl.col("family") == "flood") & pl.col("unsolicited") & (pl.col("mark") > 0)
+    return pl.when(turned).then(f"{other}_{suffix}").otherwise(f"{side}_{suffix}")
+
+
+@dataclass
+class Judge:
+    model: Model
+    settings: Settings = field(default_factory=Settings)
+    approvals: pl.DataFrame = field(default_factory=lambda: pl.DataFrame(schema=APPROVAL_SCHEMA))
+
+    def decide(self, records: pl.DataFrame) -> pl.DataFrame:
+        """Add `signal` (null for an ordinary flow), `attack`, `family`, `score` and the scope."""
+        opinion = self.model.assess(records, SENSITIVITIES[self.settings.sensitivity][1])
+        decided = self._fuse(records, opinion)
+        allowed = np.zeros(len(records), np.bool_)
+        for allowance in self.settings.allow:
+            allowed |= allowance.covers(decided)
+        signal = pl.col("signal")
+        decided = decided.with_columns(
+            allowed=signal.is_not_null() & pl.Series(allowed),
+            signal=pl.when(~pl.Series(allowed)).then(signal),
+        ).with_columns(
+            scope_source=pl.when(has_field("scope", "source")).then(true_end("src", "ip")),
+            scope_destination=pl.when(has_field("scope", "destination")).then(
+                true_end("dst", "ip")
+            ),
+            scope_service=pl.when(has_field("scope", "service")).then(SERVICE),
+        )
+        approval = pl.when(~signal.is_in(SOFT_SIGNALS)).then(
+            find_approvals(decided, self.approvals)
+        )
+        attack = signal.is_not_null() & approval.is_null()
+        return decided.with_columns(
+            approval=approval,
+            attack=attack,
+            unknown=attack & (signal == "novelty"),
+            # An approved flow keeps its rank, in case the approval is revoked.
+            rank=pl.col("score"),
+            score=pl.when(attack).then("score").otherwise(opinion["score"].clip(0, 0.5)),
+        )
+
+    def _fuse(self, records: pl.DataFrame, opinion: pl.DataFrame) -> pl.DataFrame:
+        names = pl.Series([None, *BEHAVIOURS]).gather(records["mark"])
+        families = pl.Series([None, *(it.family for it in BEHAVIOURS.values())])
+        attack, taught, unknown, score = (
+            pl.lit(opinion[name]) for name in ("attack", "taught", "unknown", "score")
+        )
+        cleared = (names == "background") & taught & ~attack
+        behaves = (pl.col("mark") > 0) & ~cleared.fill_null(False)
+        doubtful = ~taught & (unknown | self.model.about.built_in) | pl.col("outsider") & pl.col(
+            "failed"
+        )
+        level = pl.when(behaves).then("level").when(doubtful).then(LOW).otherwise(MEDIUM)
+        # Behaviours rank by severity, then by whether a local host acts, then by their evidence.
+        behaviour_score = (
+            0.7
+            + 0.1 * pl.col("level")
+            + 0.05 * (pl.col("direction") >= OUTBOUND)
+            + 0.05 * (1 - 1 / pl.col("excess").clip(1))
+        )
+        if self.model.about.built_in:
+            score = pl.when(taught).then(score).otherwise(0.5 + 0.4 * (score - 0.5))
+        return records.with_columns(
+            signal=pl.when(behaves).then(names)
+            .when(~attack).then(None)
+            .when(taught).then(pl.lit("verdict"))
+            .when(unknown).then(pl.lit("novelty"))
+            .otherwise(pl.lit("model")),
+            family=pl.when(behaves).then(families.gather(records["mark"]))
+            .when(attack & unknown & ~taught).then(pl.lit("unknown"))
+            .otherwise(opinion["family"]),
+            level=level.cast(pl.UInt8),
+            score=pl.when(behaves).then(behaviour_score).otherwise(score).cast(pl.Float64),
+        )  # fmt: skip
+
+    def scores(self, decided: pl.DataFrame) -> pl.DataFrame:
+        benign = pl.lit(str(self.model.about.benign_label))
+        family = pl.when("attack").then("family").otherwise(benign)
+        return decided.with_columns(family=family).select(SCORE_COLUMNS)

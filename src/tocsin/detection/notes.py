@@ -1,0 +1,30 @@
+"""What a run can tell the user about the flows that it did not judge as usual."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+import polars as pl
+
+from tocsin.detection.wording import counted
+
+
+def tally(decided: pl.DataFrame) -> dict[str, int]:
+    return decided.select(
+        allowed=pl.sum("allowed"),
+        approved=pl.count("approval"),
+        repeated=(pl.col("repeat") | pl.col("known")).sum(),
+        untimed=(pl.col("ts").is_null() & pl.col("src_ip").is_not_null()).sum(),
+    ).row(0, named=True)
+
+
+def notes(counts: Counter[str]) -> Iterator[str]:
+    sentences = {
+        "repeated": "{} had been seen before, or by another sensor, and counted once.",
+        "allowed": "The allow-list held back {}.",
+        "approved": "Verdicts held back {}; `tocsin review --list` shows which.",
+        "untimed": "warning: {} had no time, so only the model judged them, not the behaviours.",
+        "evicted": "warning: {} left a full memory early, so slow attacks may be missed.",
+    }
+    for name, sentence in sentences.items():
+        if counts[name]:
+            yield sentence.format(counted(counts[name], "record"))

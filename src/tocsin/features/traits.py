@@ -1,0 +1,133 @@
+"""What can be said of one flow without looking at any other."""
+
+import zlib
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+
+from tocsin.features import services
+from tocsin.features.networks import MULTICAST, PRIVATE, Addresses
+from tocsin.kernels.windows import Keys, mix
+
+DIRECTIONS = ("external", "inbound", "outbound", "internal")
+EXTERNAL, INBOUND, OUTBOUND, INTERNAL = range(4)
+
+END = pl.col("ts").dt.epoch("us") / 1e6 + pl.col("duration").fill_null(0).clip(0)
+
+_UNOPENED = ("S0", "REJ", "RSTOS0", "RSTRH", "SH", "SHR")
+_MIDSTREAM = ("OTH", "RSTRH", "SHR")
+_UNFINISHED = ("S1", "S2", "S3", "OTH")
+_ICMP_QUESTIONS = (8, 13, 15, 17, 128)  # echo, timestamp, information, mask, echo in IPv6
+
+
+def add_traits(flows: pl.DataFrame, local: Sequence[str] = ()) -> pl.DataFrame:
+    """Add each flow's keys, direction and outcome.
+
+    `local` lists the local networks. Without it they are the private ranges and whatever the
+    sensor marks as local.
+    """
+    source, destination = Addresses(flows["src_ip"]), Addresses(flows["dst_ip"])
+    src_local, dst_local = source.within(local or PRIVATE), destination.within(local or PRIVATE)
+    if not local:
+        src_local |= flows["src_local"].fill_null(False).to_numpy()
+        dst_local |= flows["dst_local"].fill_null(False).to_numpy()
+    multicast = destination.within(MULTICAST)
+    dst_local = np.where(multicast, src_local, dst_local)
+
+    is_icmp = pl.col("proto") == "icmp"
+    flows = flows.with_columns(
+        start=pl.col("ts").dt.epoch("us") / 1e6,
+        direction=2 * src_local.astype(np.uint8) + dst_local,
+        multicast=multicast,
+        tcp=pl.col("proto").eq_missing("tcp"),
+        udp=pl.col("proto").eq_missing("udp"),
+        icmp=is_icmp.fill_null(False),
+        port=pl.when(pl.col("proto").is_in(["tcp", "udp", "sctp"])).then("dst_port").fill_null(0),
+        sent=_payload("src"),
+        received=_payload("dst"),
+    )
+    src_key, dst_key = source.keys(), destination.keys()
+    service_key = name_keys(flows["proto"]) << np.uint64(32) | _numbers(flows["port"])
+    channel = mix(mix(src_key, dst_key), service_key)
+    # The same from either end, because sensors disagree on who began a connection they joined late.
+    ends = mix(src_key, _numbers(flows["src_port"])) + mix(dst_key, _numbers(flows["dst_port"]))
+    connection = mix(ends, service_key >> np.uint64(32))
+    return flows.with_columns(
+        **_outcomes(),
+        end=END,
+        src_key=src_key,
+        dst_key=dst_key,
+        dst_net_key=destination.neighbourhoods(),
+        service_key=service_key,
+        channel=channel,  # one source's use of one service on one destination
+        connection=connection,
+        fingerprint=mix(connection ^ channel, _numbers(flows["ts"].dt.epoch("us"))),
+        sensor_key=name_keys(flows["sensor"]).astype(np.uint32),
+    )
+
+
+def prepare(flows: pl.DataFrame, local: Sequence[str] = ()) -> pl.DataFrame:
+    """Add traits, and sort in a way that owes nothing to the order of the input."""
+    return add_traits(flows, local).sort("end", "fingerprint", "sensor_key", maintain_order=True)
+
+
+def _numbers(column: pl.Series) -> Keys:
+    return column.fill_null(0).to_numpy().astype(np.uint64)
+
+
+def name_keys(names: pl.Series) -> Keys:
+    # Polars' own hash may change between its releases, and sites keep these keys.
+    keys = {name: zlib.crc32(name.encode()) for name in names.unique().drop_nulls()}
+    return _numbers(names.replace_strict(keys, default=0, return_dtype=pl.UInt64))
+
+
+def _payload(side: str) -> pl.Expr:
+    """Bytes of payload, estimated from the headers' usual size where the sensor gives none."""
+    total, packets = pl.col(f"{side}_bytes"), pl.col(f"{side}_packets").fill_null(2)
+    header = pl.when(pl.col("proto") == "tcp").then(52).otherwise(28)
+    header += 20 * pl.col("src_ip").str.contains(":", literal=True)
+    estimate = total - packets * header
+    # TCP options make the headers of a bare handshake up to 12 bytes longer.
+    estimate = (
+        pl.when((pl.col("proto") == "tcp") & (estimate <= 12 * packets)).then(0).otherwise(estimate)
+    )
+    # Zeek counts payload by sequence numbers, which a stray reset can inflate.
+    measured = pl.col(f"{side}_payload").clip(upper_bound=total)
+    return pl.coalesce(measured, estimate, 0).clip(0).cast(pl.Float64)
+
+
+def _outcomes() -> dict[str, pl.Expr]:
+    tcp, udp, icmp, port, state = map(pl.col, ("tcp", "udp", "icmp", "port", "state"))
+    replied = pl.coalesce(pl.col("dst_packets") > 0, pl.col("dst_bytes") > 0, state != "S0")
+    empty = (pl.col("sent") == 0) & (pl.col("received") == 0)
+    # Bare ACK, FIN and null probes open nothing, so sensors file them as mid-stream traffic.
+    brief = pl.coalesce(pl.col("src_packets"), 1) <= 4
+    only_reset = (state == "RSTR") & (pl.col("dst_packets") == 1)
+    unplaced = (state.fill_null("OTH") == "OTH") | only_reset
+    failed_tcp = empty & (state.is_in(_UNOPENED) | unplaced & brief)
+    failed = pl.when(tcp).then(failed_tcp).otherwise(~replied)
+    # A sensor that missed the request shows the reply as a flow from a service to a client's port.
+    from_service = pl.col("src_port").is_between(1, services.FIRST_UNPRIVILEGED - 1)
+    stray_reply = from_service & (port >= services.FIRST_UNPRIVILEGED) & (udp | (state != "S0"))
+    outcomes = {
+        "failed": failed,
+        "answered": replied,
+        "served": replied & (pl.col("received") > 0),
+        # Only the responder was heard: a reply to a packet that was forged, or that went unseen.
+        "unsolicited": (pl.col("src_packets") == 0) & replied,
+        # Neither an error message nor an answer, so it could be looking for something.
+        "asks": pl.when(icmp)
+        .then(pl.col("src_port").fill_null(8).is_in(_ICMP_QUESTIONS))
+        .otherwise(~stray_reply.fill_null(False))
+        & ~pl.col("multicast"),
+        "midstream": tcp & state.is_in(_MIDSTREAM),
+        "unfinished": ~tcp | state.is_in(_UNFINISHED),
+        "housekeeping": port.is_in(services.HOUSEKEEPING)
+        | pl.col("service").is_in(services.HOUSEKEEPING_NAMES),
+        "login": tcp
+        & (port.is_in(list(services.LOGINS)) | pl.col("service").is_in(services.LOGIN_NAMES)),
+        "recognised": pl.col("service").is_not_null(),
+        "encrypted": pl.col("service").str.contains("ssl|tls|quic") | (port == 443),
+    }
+    return {name: outcome.fill_null(False) for name, outcome in outcomes.items()}

@@ -1,0 +1,95 @@
+"""Adding flows to a site."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import polars as pl
+
+from tocsin.detection.engine import Engine
+from tocsin.detection.ledger import Ledger, placed
+from tocsin.detection.model import Model
+from tocsin.detection.settings import Settings
+from tocsin.errors import InputError
+from tocsin.features.timeline import DAY
+from tocsin.site.seen import Seen
+from tocsin.site.site import Site
+
+# An hourly run that overlaps the one before waits this many seconds for it.
+PATIENCE = 1800
+
+
+class SiteEngine(Engine):
+    """An engine that carries on from a site's state. Nothing is stored until `save`."""
+
+    def __init__(self, site: Site, base: Model | None, settings: Settings) -> None:
+        super().__init__(site.judge(base, settings))
+        self.site, self._base = site, base
+        self._seen = Seen(site.store)
+        self._sample = site.restore(self)
+        self._touched: list[pl.Series] = []
+        self._news = pl.Series("id", dtype=pl.String)
+
+    def step(self, flows: pl.DataFrame) -> None:
+        super().step(self._seen.recall(flows))
+
+    def enter(self, decided: pl.DataFrame) -> None:
+        super().enter(decided)
+        self._seen.add(decided)
+        self._sample = self._sample.plus(decided)
+
+    def observe(self, decided: pl.DataFrame) -> None:
+        super().observe(decided)
+        flagged = decided.filter(pl.col("attack") & ~pl.col("earlier"))
+        if not flagged.is_empty():
+            self._touched.append(placed(flagged)["piece"].unique())
+
+    def finish(self) -> pl.DataFrame:
+        """Save, and return the incidents to which this run's flows belong."""
+        incidents = self.save(observed=True)
+        touched = pl.concat([pl.Series("piece", dtype=pl.UInt64), *self._touched])
+        ids = self.site.pieces().filter(pl.col("piece").is_in(touched.implode()))["id"]
+        concerned = pl.col("id").is_in(ids.implode()) & (pl.col("status") != "closed")
+        self._news = incidents.filter("news")["id"]
+        return incidents.filter(concerned | pl.col("news")).drop("news")
+
+    def news(self, incidents: pl.DataFrame) -> pl.DataFrame:
+        return incidents.filter(pl.col("id").is_in(self._news.implode()))
+
+    def save(self, *, observed: bool = False) -> pl.DataFrame:
+        """Store the state, and return all the site's incidents with `news`."""
+        store = self.site.store
+        with store.transaction():
+            # Verdicts may have come in while the flows were being read.
+            self.judge = self.site.judge(self._base, self.judge.settings)
+            pending = Ledger()
+            for decided in self.pending():
+                pending.enter(decided)
+                if observed:
+                    self.observe(decided)
+            for memory in (self.ledger, self._sample, self._seen):
+                memory.forget(time.time() - self.judge.settings.retention_days * DAY)
+            if self._base is not None:
+                store.put("base model", self._base.to_bytes())
+            store.put("kind", _kind(self.judge.model))
+            self._seen.save()
+            self.site.keep(self, self._sample)
+            return self.site.publish(self.ledger + pending, self.judge, close_lost=False)
+
+
+def _kind(model: Model) -> bytes:
+    return b"flows" if model.about.kind == "flows" else "\n".join(sorted(model.columns)).encode()
+
+
+@contextmanager
+def recording(
+    site: Site, base: Model | None, settings: Settings, patience: float = PATIENCE
+) -> Iterator[SiteEngine]:
+    """Give sole use of a site's engine. `base` replaces the site's base model when it is saved."""
+    with site.store.sole_recorder(patience):
+        if base is not None and site.store.get("kind") not in (None, _kind(base)):
+            raise InputError(
+                f"{site.store.folder}: the site holds other columns than this model takes; "
+                "give the model a site of its own"
+            )
+        yield SiteEngine(site, base, settings)

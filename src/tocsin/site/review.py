@@ -1,0 +1,164 @@
+"""Asking for verdicts, and learning from them."""
+
+import time
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from tocsin.detection import wording
+from tocsin.detection.approvals import SCOPE
+from tocsin.detection.engine import Engine
+from tocsin.detection.judgement import SERVICE, SOFT_SIGNALS
+from tocsin.detection.ledger import Ledger
+from tocsin.errors import InputError
+from tocsin.site import questions
+from tocsin.site.site import Site
+from tocsin.site.store import to_bytes, to_frame
+from tocsin.site.verdicts import interpret
+
+MAX_INCIDENT_FLOWS = 20  # of an incident's sample flows, this many teach the model
+
+
+@dataclass(frozen=True)
+class Changes:
+    """What a round of verdicts did. Flow counts are estimates from the site's sample."""
+
+    verdicts: int  # in force
+    closed: int  # incidents
+    opened: int
+    flagged: int  # flows
+    cleared: int
+
+    def __str__(self) -> str:
+        return (
+            f"{wording.counted(self.verdicts, 'verdict')} in force. "
+            f"{wording.counted(self.closed, 'incident')} closed and {self.opened:,} opened or "
+            f"escalated; about {wording.counted(self.cleared, 'flow')} cleared and "
+            f"{self.flagged:,} newly flagged."
+        )
+
+
+class Review:
+    """Each verdict is on disk when its method returns. Call `learn` to put them into effect."""
+
+    def __init__(self, site: Site) -> None:
+        self.site = site
+        self._batch: int | None = None
+        self._look()
+
+    def _look(self) -> None:
+        """Decide the site's pending and sampled flows with the model as it now is."""
+        self._judge = self.site.judge()
+        engine = Engine(self._judge)
+        sample = self.site.restore(engine)
+        pending = Ledger()
+        for decided in engine.pending():
+            pending.enter(decided)
+            sample = sample.plus(decided)
+        if sample.rows is None:
+            raise InputError(f"{self.site.store.folder}: the site has no flows yet")
+        self._ledger = engine.ledger + pending
+        self._sample = self._judge.decide(sample.rows)
+
+    def questions(self, n: int = 10, passed: Iterable[str] = ()) -> pl.DataFrame:
+        """The most useful questions, with the fields of `questions.QUESTION_FIELDS`.
+
+        `passed` names questions that were shown and skipped.
+        """
+        chosen = questions.choose(self.site, self._judge, self._sample, self._ledger, n, passed)
+        with self.site.store.transaction():
+            # Kept, because the sample may have moved on by the time a sheet comes back.
+            for record in chosen.iter_slices(1):
+                values = record["id"].item(), time.time(), to_bytes(record.drop(questions.ASKED))
+                self.site.store.execute(
+                    "INSERT OR REPLACE INTO questions VALUES (?, ?, ?)", *values
+                )
+        return questions.presented(chosen, self._judge)
+
+    @property
+    def families(self) -> list[str]:
+        """The names that the model already knows."""
+        model = self._judge.model
+        labels = model.scorer.labels if model.adapts else model.scorer.classes_
+        return [str(it) for it in labels if it != model.about.benign_label]
+
+    def interpret(self, text: str | None) -> str | None:
+        return interpret(text, self.families, self._judge.model.about.benign_label)
+
+    def answer(self, subject: str, text: str | None) -> int | None:
+        """Give a verdict on a question or an incident, by id. Returns its number if new."""
+        verdict = self.interpret(text)
+        if verdict is None:
+            return None
+        subject = subject.strip().lower()
+        asked = self.site.store.execute("SELECT record FROM questions WHERE id = ?", subject)
+        if asked:
+            records = scopes = to_frame(asked[0][0])
+            summary = _summary(records)
+        elif subject.startswith("q"):
+            raise InputError(f"{subject}: not a question that this site has asked")
+        else:
+            incident = self.site.incident(subject).row(0, named=True)
+            subject, summary = incident["id"], incident["reasons"][0]
+            scopes = self.site.pieces().filter(id=subject)
+            records = self._evidence(scopes)
+        scopes = scopes.filter(~pl.col("signal").is_in(SOFT_SIGNALS)).select(SCOPE)
+        with self.site.store.transaction():
+            self._batch = self._batch or self.site.verdicts.next_batch()
+            return self.site.verdicts.add(self._batch, subject, verdict, summary, records, scopes)
+
+    def _evidence(self, pieces: pl.DataFrame) -> pl.DataFrame:
+        if not self._ledger or pieces.is_empty():
+            raise InputError("that incident's flows are gone; revoke the verdict that closed it")
+        evidence = self._ledger["evidence"].join(pieces.select("piece"), "piece")
+        spread = pl.col("fingerprint").rank("ordinal").over("piece")
+        return (
+            evidence.sort(spread, "fingerprint").head(MAX_INCIDENT_FLOWS).drop("piece", "incident")
+        )
+
+    def undo(self) -> list[int]:
+        """Revoke the latest batch: one import, one round of questions or one incident's verdict."""
+        standing = self.site.verdicts.history().filter(~pl.col("revoked"))
+        if standing.is_empty():
+            raise InputError(f"{self.site.store.folder}: there is no verdict to undo")
+        numbers = standing.filter(batch=standing["batch"][-1])["number"].to_list()
+        self.site.verdicts.revoke(numbers)
+        return numbers
+
+    def learn(self) -> Changes:
+        """Rebuild the site's model from its verdicts, and bring the incidents up to date."""
+        before = self._sample.select("fingerprint", was="attack")
+        self._batch = None
+        with self.site.store.transaction():
+            was_open = self.site.incidents().filter(pl.col("status") != "closed")["id"]
+            self._look()
+            incidents = self.site.publish(self._ledger, self._judge, close_lost=True)
+        moved = self._sample.join(before, "fingerprint").filter(pl.col("attack") != pl.col("was"))
+        closed = (pl.col("status") == "closed") & pl.col("id").is_in(was_open.implode())
+        return Changes(
+            verdicts=len(self.site.verdicts.standing()),
+            closed=len(incidents.filter(closed)),
+            opened=int(incidents["news"].sum()),
+            flagged=round(moved.filter("attack")["weight"].sum()),
+            cleared=round(moved.filter("was")["weight"].sum()),
+        )
+
+    def progress(self) -> dict[str, Any]:
+        """How many flows the site has seen, and how many of them it now flags."""
+        weight, attack = (self._sample[name].to_numpy() for name in ("weight", "attack"))
+        return {"flows": round(weight.sum()), "flagged": round(float(np.dot(weight, attack)))}
+
+
+def verdict_log(site: Site) -> pl.DataFrame:
+    """Every verdict, with the number of flows whose alerts it is holding back in `suppressed`."""
+    held = site.pieces().group_by(number="approval").agg(suppressed=pl.sum("flows"))
+    log = site.verdicts.history().join(held, "number", "left", maintain_order="left")
+    return log.with_columns(pl.col("suppressed").fill_null(0))
+
+
+def _summary(record: pl.DataFrame) -> str:
+    flow = pl.format("{} to {} on {}", "src_ip", "dst_ip", SERVICE)
+    return record.select(pl.coalesce(flow, pl.format("row {} of {}", "row", "input"))).item()

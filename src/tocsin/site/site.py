@@ -1,0 +1,163 @@
+"""A site's model and stored state, and the incidents that follow from them."""
+
+import hashlib
+import json
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Self
+
+import polars as pl
+
+from tocsin.detection.behaviours import BEHAVIOURS
+from tocsin.detection.engine import Engine
+from tocsin.detection.judgement import Judge
+from tocsin.detection.ledger import Ledger
+from tocsin.detection.model import BUILT_IN, Model
+from tocsin.detection.record import INCIDENT_SCHEMA
+from tocsin.detection.settings import Settings
+from tocsin.errors import InputError
+from tocsin.flows.schema import BENIGN
+from tocsin.site import board
+from tocsin.site.sample import Sample
+from tocsin.site.store import SETTINGS, Store
+from tocsin.site.verdicts import Verdicts
+
+# Marks are stored by name, so that a release may add behaviours or change their order.
+_MARKS = dict(enumerate(["", *BEHAVIOURS]))
+
+
+class Site:
+    """An open site. Use it from one thread, and close it or use it in a `with` block."""
+
+    def __init__(self, folder: str | Path, *, create: bool = False) -> None:
+        self.store = Store(folder, create=create)
+        self.verdicts = Verdicts(self.store)
+        self._models: dict[bytes, Model] = {}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.store.close()
+
+    def incidents(self) -> pl.DataFrame:
+        """Every incident, closed ones too, most urgent first."""
+        return self._stored("incidents", INCIDENT_SCHEMA)
+
+    def incident(self, id: str) -> pl.DataFrame:
+        """The one incident whose id begins with this."""
+        found = self.incidents().filter(pl.col("id").str.starts_with(id.strip().lower()))
+        if len(found) != 1:
+            raise InputError(
+                f"{id}: {'several incidents have' if len(found) else 'no incident has'} this id"
+            )
+        return found
+
+    def pieces(self) -> pl.DataFrame:
+        return self._stored("incident pieces", board.PIECE_SCHEMA)
+
+    def _stored(self, name: str, schema: pl.Schema) -> pl.DataFrame:
+        frame = self.store.frame(name)
+        return schema.to_frame() if frame is None else frame
+
+    def own_settings(self) -> Settings:
+        """Those in the site's own settings file, if it has one."""
+        path = self.store.folder / SETTINGS
+        return Settings.read(path) if path.exists() else Settings()
+
+    def judge(self, base: Model | None = None, settings: Settings | None = None) -> Judge:
+        """By default with the base model and the settings of the latest run."""
+        if settings is None:
+            settings = Settings().overridden(**json.loads(self.store.get("settings") or "{}"))
+        return Judge(self.model(base), settings, self.verdicts.scopes()[0])
+
+    def model(self, base: Model | None = None) -> Model:
+        """The base model, taught every verdict in force. It is stored, and rebuilt when stale."""
+        data = base.to_bytes() if base else self.store.get("base model") or BUILT_IN.read_bytes()
+        standing = self.verdicts.standing()
+        key = hashlib.sha256(data + json.dumps(standing).encode()).digest()
+        if key not in self._models:
+            stored = self.store.get("taught model") or b""
+            if stored.startswith(key):
+                model = Model.from_bytes(stored[len(key) :], self.store.folder)
+            else:
+                model = base or Model.from_bytes(data, self.store.folder)
+                if standing and model.adapts:
+                    model = self._taught(model)
+                    if base is None and standing == self.verdicts.standing():
+                        self.store.put("taught model", key + model.to_bytes())
+            self._models = {key: model}
+        return self._models[key]
+
+    def _taught(self, base: Model) -> Model:
+        from tocsin.learn import AdaptiveDetector
+
+        judged = self.verdicts.records()
+        if judged is None:
+            return base
+        labels = judged["verdict"].replace(BENIGN, str(base.about.benign_label))
+        estimator = AdaptiveDetector.from_detector(base.scorer)
+        estimator.teach(base.features(judged), labels.to_numpy())
+        return replace(base, scorer=estimator.detector_)
+
+    def restore(self, engine: Engine) -> Sample:
+        """Put the stored state into an engine, and return the sample of settled flows."""
+        with self.store.transaction():
+            frames = {name: self.store.frame(name) for name in _STATE}
+        if (flows := frames["pending flows"]) is not None and not flows.is_empty():
+            marks = {name: mark for mark, name in _MARKS.items()}
+            mark = pl.col("mark").replace_strict(marks, default=0, return_dtype=pl.UInt8)
+            engine.history.flows = flows.with_columns(mark, earlier=True)
+        for name in ("hours", "peers"):
+            if frames[name] is not None:
+                setattr(engine.history.baselines, name, frames[name])
+        for name, parts in engine.ledger.parts.items():
+            parts += [it for it in [frames[name]] if it is not None]
+        return Sample(frames["sample"])
+
+    def keep(self, engine: Engine, sample: Sample) -> None:
+        """Store an engine's state. Call it inside a transaction."""
+        flows, baselines = engine.history.flows, engine.history.baselines
+        if not flows.is_empty():
+            flows = flows.filter(~pl.col("repeat"))
+            flows = flows.with_columns(
+                pl.col("mark").replace_strict(_MARKS, return_dtype=pl.String)
+            )
+        frames = {"pending flows": flows, "hours": baselines.hours, "peers": baselines.peers}
+        frames |= {name: engine.ledger[name] for name, it in engine.ledger.parts.items() if it}
+        if sample.rows is not None:
+            frames["sample"] = sample.rows
+        for name, frame in frames.items():
+            self.store.put_frame(name, frame)
+        self.store.put("settings", json.dumps(asdict(engine.judge.settings)).encode())
+
+    def publish(self, ledger: Ledger, judge: Judge, *, close_lost: bool) -> pl.DataFrame:
+        """Bring the stored incidents up to date, and return them with `news`.
+
+        An incident loses all its pieces when verdicts clear its pending flows, in which case it is
+        to be closed, or when a better explanation takes them over or they are forgotten.
+        """
+        with self.store.transaction():
+            judged = self.verdicts.records()
+            attacks = pl.Series(dtype=pl.UInt64)
+            if judged is not None and len(called := judged.filter(pl.col("verdict") != BENIGN)):
+                attacks = called["fingerprint"]
+                # A flow that was let through and has been called an attack makes an incident now.
+                missed = Ledger()
+                missed.enter(judge.decide(called.drop("verdict")))
+                ledger += missed.without(ledger)
+            stored, pieces = self.incidents(), board.PIECE_SCHEMA.to_frame()
+            current = INCIDENT_SCHEMA.to_frame()
+            if ledger:
+                confirmations = self.verdicts.scopes()[1]
+                pieces = board.review_pieces(ledger, judge, confirmations, attacks, self.pieces())
+                current = board.list_incidents(pieces, ledger, judge)
+            listed = stored["id"].is_in(self.pieces()["id"].implode())
+            lost = stored.filter(close_lost | ~listed)["id"]
+            incidents = board.revise(current, stored, lost)
+            self.store.put_frame("incidents", incidents.drop("news"))
+            self.store.put_frame("incident pieces", pieces.select(*board.PIECE_SCHEMA))
+        return incidents
+
+
+_STATE = ("pending flows", "hours", "peers", "pieces", "members", "evidence", "sample")

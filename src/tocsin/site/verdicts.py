@@ -1,0 +1,149 @@
+"""The log of verdicts. Nothing is ever removed from it: a verdict that is undone is marked so."""
+
+import difflib
+import json
+import time
+from collections.abc import Iterable
+from typing import Any
+
+import polars as pl
+
+from tocsin.detection.approvals import APPROVAL_SCHEMA, SCOPE, describe_scope
+from tocsin.detection.record import FAMILIES
+from tocsin.errors import InputError
+from tocsin.flows.schema import BENIGN
+from tocsin.site.store import Store, to_bytes, to_frame
+
+ATTACK = "attack"
+MAX_NAME = 60
+
+_BENIGN_WORDS = (BENIGN, "normal", "false positive", "false alarm", "fp", "b")
+_ATTACK_WORDS = (ATTACK, "malicious", "true positive", "tp", "a")
+# Each could mean either, or neither, and would otherwise become the name of an attack family.
+_UNCLEAR = (
+    "yes", "no", "y", "n", "true", "false", "ok", "okay", "fine", "good", "bad", "x", "0", "1",
+    "safe", "clean", "harmless", "legit", "legitimate", "not an attack", "not attack",
+)  # fmt: skip
+_NO_ANSWER = ("", "skip", "?", "-", "unsure", "n/a")
+
+VERDICT_SCHEMA = pl.Schema(
+    {
+        "number": pl.Int64(),
+        "batch": pl.Int64(),
+        "given": pl.Datetime("ms", "UTC"),
+        "subject": pl.String(),  # the id of a question or an incident
+        "verdict": pl.String(),
+        "summary": pl.String(),
+        "scopes": pl.List(pl.String()),
+        "revoked": pl.Boolean(),
+    }
+)
+
+
+def interpret(text: str | None, labels: Iterable[Any], benign_label: Any) -> str | None:
+    """Read an answer as `benign`, `attack` or a family's name. None means no answer."""
+    words = " ".join((text or "").split())
+    folded = words.casefold()
+    known = {str(name).casefold(): str(name) for name in (*FAMILIES, *labels)}
+    if folded in _NO_ANSWER:
+        return None
+    if folded == str(benign_label).casefold() or (folded in _BENIGN_WORDS and folded not in known):
+        return BENIGN
+    if folded in known or folded in _ATTACK_WORDS:
+        return known.get(folded, ATTACK)
+    misspelt = difflib.get_close_matches(folded, [BENIGN, "normal", ATTACK], cutoff=0.75)
+    if folded in _UNCLEAR or misspelt or BENIGN in folded:
+        raise InputError(f"{words!r} is unclear; answer benign, attack or the name of a family")
+    if len(words) > MAX_NAME or not words.isprintable():
+        raise InputError(f"a family's name must be at most {MAX_NAME} printable characters")
+    return words
+
+
+class Verdicts:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+
+    def next_batch(self) -> int:
+        return self._store.execute("SELECT coalesce(max(batch), 0) + 1 FROM verdicts")[0][0]
+
+    def add(
+        self,
+        batch: int,
+        subject: str,
+        verdict: str,
+        summary: str,
+        records: pl.DataFrame,
+        scopes: pl.DataFrame,
+    ) -> int | None:
+        """Store a verdict with its flows and return its number, or None if it stands already."""
+        scope_rows = json.dumps(scopes.select(SCOPE).unique().sort(SCOPE).rows())
+        with self._store.transaction():
+            standing = self._store.execute(
+                "SELECT verdict, scopes FROM verdicts WHERE subject = ? AND revoked IS NULL "
+                "ORDER BY number DESC LIMIT 1",
+                subject,
+            )
+            if standing and tuple(standing[0]) == (verdict, scope_rows):
+                return None
+            return self._store.execute(
+                "INSERT INTO verdicts (batch, given, subject, verdict, summary, scopes, records) "
+                "VALUES (?, ?, ?, ?, ?, ?, ?) RETURNING number",
+                *(batch, time.time(), subject, verdict, summary, scope_rows, to_bytes(records)),
+            )[0][0]
+
+    def revoke(self, numbers: Iterable[int]) -> None:
+        with self._store.transaction():
+            for number in numbers:
+                if not self._store.execute(
+                    "UPDATE verdicts SET revoked = ? WHERE number = ? AND revoked IS NULL "
+                    "RETURNING number",
+                    *(time.time(), number),
+                ):
+                    raise InputError(f"{number}: no verdict in force has this number")
+
+    def standing(self) -> list[int]:
+        """The numbers of the verdicts in force."""
+        rows = self._store.execute("SELECT number FROM verdicts WHERE revoked IS NULL ORDER BY 1")
+        return [row[0] for row in rows]
+
+    def history(self) -> pl.DataFrame:
+        rows = self._store.execute(
+            "SELECT number, batch, CAST(given * 1000 AS INTEGER), subject, verdict, summary, "
+            "scopes, revoked FROM verdicts ORDER BY number"
+        )
+        listed = [
+            (*row[:6], [describe_scope(it) for it in json.loads(row[6])], row[7] is not None)
+            for row in rows
+        ]
+        return pl.DataFrame(listed, VERDICT_SCHEMA, orient="row")
+
+    def records(self) -> pl.DataFrame | None:
+        """The judged flows with their `verdict`. Where two disagree on a flow, the later stands."""
+        rows = self._store.execute(
+            "SELECT verdict, records FROM verdicts WHERE revoked IS NULL ORDER BY number"
+        )
+        if not rows:
+            return None
+        frames = [to_frame(row["records"]) for row in rows]
+        verdicts = [
+            row["verdict"] for row, it in zip(rows, frames, strict=True) for _ in range(len(it))
+        ]
+        judged = pl.concat(frames, how="diagonal_relaxed", rechunk=True)
+        judged = judged.with_columns(verdict=pl.Series(verdicts, dtype=pl.String))
+        return judged.unique("fingerprint", keep="last", maintain_order=True)
+
+    def scopes(self) -> tuple[pl.DataFrame, pl.DataFrame]:
+        """The scopes last called benign, and those last called an attack."""
+        latest: dict[tuple[str, ...], tuple[int, str]] = {}
+        for row in self._store.execute(
+            "SELECT number, verdict, scopes FROM verdicts WHERE revoked IS NULL ORDER BY number"
+        ):
+            latest |= {
+                tuple(it): (row["number"], row["verdict"]) for it in json.loads(row["scopes"])
+            }
+
+        def table(benign: bool) -> pl.DataFrame:
+            rows = [(n, *scope) for scope, (n, it) in latest.items() if (it == BENIGN) == benign]
+            return pl.DataFrame(rows, APPROVAL_SCHEMA, orient="row")
+
+        return table(True), table(False)

@@ -1,0 +1,207 @@
+import sqlite3
+import stat
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+from traffic import HOUR, beacon, browsing, flows, guessing, port_scan, save, serious
+
+import tocsin
+from tocsin.features.traits import END
+from tocsin.site import Review, Site, verdict_log
+
+DAY = 24 * HOUR
+FIELDS = ("id", "family", "severity", "src_ip", "dst_ip", "flows", "first_seen", "last_seen")
+
+
+@pytest.fixture
+def site(tmp_path):
+    return tmp_path / "site"
+
+
+@pytest.fixture
+def feed(tmp_path, site):
+    def feed(*parts):
+        return tocsin.detect(save(tmp_path / "log.parquet", *parts), site=site)
+
+    return feed
+
+
+def stored(site):
+    with Site(site) as opened:
+        return opened.incidents()
+
+
+def judge(site, verdict, **which):
+    with Site(site) as opened:
+        review = Review(opened)
+        review.answer(opened.incidents().filter(**which)["id"].item(), verdict)
+        return review.learn()
+
+
+def test_hour_by_hour_gives_the_incidents_of_one_run(tmp_path, site, feed):
+    traffic = pl.concat(
+        [
+            browsing(),
+            beacon(n=25, every=700),
+            port_scan(ports=30, gap=600),
+            guessing(start=HOUR - 20),
+        ]
+    )
+    for _, hour in traffic.sort(END).group_by(END // HOUR, maintain_order=True):
+        feed(hour)
+    whole = tocsin.detect(save(tmp_path / "all.parquet", traffic))
+    assert len(whole) == 3
+    assert_frame_equal(stored(site).select(FIELDS), whole.select(FIELDS))
+
+
+def test_a_repeated_grown_or_overlapping_input_adds_no_flow_twice(site, feed):
+    # Three days, so that some of the flows have settled and some are pending.
+    traffic = beacon(n=400, every=700)
+    feed(traffic.head(300))
+    first = stored(site)
+    assert feed(traffic.head(300))["id"].equals(first["id"])
+    assert_frame_equal(stored(site), first)
+    feed(traffic.slice(100, 250))
+    feed(traffic)
+    assert stored(site).select("id", "flows").rows() == [(first["id"].item(), 400)]
+
+
+def test_an_incident_keeps_its_id_when_older_flows_turn_up(site, feed):
+    first = feed(port_scan(start=DAY + 60))
+    feed(port_scan(start=DAY - 60))
+    assert stored(site).select("id", "flows", "revision").rows() == [(first["id"].item(), 400, 2)]
+
+
+def test_a_benign_verdict_sticks_without_blinding(site, feed):
+    feed(port_scan(), beacon())
+    assert judge(site, "benign", family="scan").closed == 1
+    judge(site, "benign", family="c2")
+    assert not serious(stored(site))
+
+    later = 3 * DAY
+    found = feed(
+        port_scan(start=later),
+        beacon(start=later),
+        port_scan("10.0.0.67", start=later),
+        beacon(dst="203.0.113.10", start=later),
+        port_scan("10.0.0.7", start=later),
+    )
+    assert serious(found) == [
+        ("c2", "10.0.0.7", "203.0.113.10"),
+        ("scan", "10.0.0.67", "10.0.0.9"),
+        ("scan", "10.0.0.7", "10.0.0.9"),
+    ]
+    with Site(site) as opened:
+        assert verdict_log(opened)["suppressed"].to_list() == [400, 80]
+        review = Review(opened)
+        opened.verdicts.revoke([1])
+        assert review.learn().opened == 2
+
+
+def test_an_attack_verdict_on_a_flow_that_was_let_through_flags_its_like(site, feed):
+    def odd(start):
+        times = [start + t * t for t in range(30)]
+        return flows(times, "10.0.0.30", "10.0.0.31", 4444, src_payload=31, dst_payload=70_000)
+
+    assert feed(browsing(), odd(0)).is_empty()
+    with Site(site) as opened:
+        review = Review(opened)
+        for question in review.questions(10).to_dicts():
+            review.answer(question["id"], "webshell" if question["dst_port"] == 4444 else "benign")
+        assert review.learn().flagged == 30
+    assert serious(stored(site)) == [("webshell", "10.0.0.30", "10.0.0.31")]
+    assert serious(feed(odd(3 * DAY))) == [("webshell", "10.0.0.30", "10.0.0.31")]
+
+
+def test_no_flow_is_asked_about_twice_and_undo_takes_back_one_batch(site, feed):
+    feed(browsing(), port_scan())
+    with Site(site) as opened:
+        review, asked = Review(opened), []
+        for _ in range(3):
+            for question in review.questions(5).to_dicts():
+                asked.append(question["id"])
+                review.answer(question["id"], "benign")
+            review.learn()
+        assert len(set(asked)) == 15
+        assert review.undo() == [11, 12, 13, 14, 15]
+        assert review.learn().verdicts == 10
+
+
+def test_old_flows_are_forgotten_but_verdicts_are_not(site, feed, monkeypatch):
+    feed(port_scan(), beacon(), browsing(hours=80))
+    feed(browsing(hours=160, seed=1))
+    judge(site, "benign", family="scan")
+    monkeypatch.setattr(time, "time", lambda now=time.time(): now + 100 * DAY)
+    assert feed(port_scan(start=100 * DAY)).is_empty()
+    assert stored(site).select("family", "status").rows() == [("scan", "closed")]
+
+
+def test_a_site_is_private_and_refuses_what_is_not_its_own(tmp_path, site, feed):
+    feed(port_scan())
+    assert not any(stat.S_IMODE(it.stat().st_mode) & 0o077 for it in (site, *site.iterdir()))
+    with pytest.raises(tocsin.InputError, match="holds other files"):
+        tocsin.detect(tmp_path / "log.parquet", site=tmp_path)
+    with sqlite3.connect(site / "site.db") as database:
+        database.execute("PRAGMA user_version = 99")
+    with pytest.raises(tocsin.InputError, match="newer Tocsin"):
+        Site(site)
+
+
+def test_a_full_disk_loses_nothing(site, feed, monkeypatch):
+    feed(port_scan())
+    judge(site, "benign", family="scan")
+    before, connect = stored(site), sqlite3.connect
+
+    def cramped(*arguments, **keywords):
+        database = connect(*arguments, **keywords)
+        database.execute("PRAGMA max_page_count = 1")  # no growth beyond its present size
+        return database
+
+    with monkeypatch.context() as patch:
+        patch.setattr(sqlite3, "connect", cramped)
+        with pytest.raises(tocsin.InputError, match="disk is full"):
+            feed(port_scan("10.0.0.67", ports=20_000))
+    assert_frame_equal(stored(site), before)
+    assert serious(feed(port_scan(start=HOUR), port_scan("10.0.0.67"))) == [
+        ("scan", "10.0.0.67", "10.0.0.9")
+    ]
+
+
+ANSWER_FOR_EVER = """
+import sys
+from tocsin.site import Review, Site
+review = Review(Site(sys.argv[1]))
+while True:
+    for question in review.questions(3)["id"]:
+        print(review.answer(question, "benign"), flush=True)
+    review.learn()
+"""
+
+
+def test_a_kill_loses_no_acknowledged_verdict(site, feed):
+    feed(browsing(n=2000), port_scan("10.0.0.67"))
+    with subprocess.Popen(
+        [sys.executable, "-c", ANSWER_FOR_EVER, site], stdout=subprocess.PIPE
+    ) as child:
+        acknowledged = [int(child.stdout.readline()) for _ in range(6)]
+        time.sleep(0.03)  # into the retraining
+        child.kill()
+    with Site(site) as opened:
+        assert set(acknowledged) <= set(opened.verdicts.standing())
+    assert serious(feed(port_scan(start=HOUR))) == [("scan", "10.0.0.66", "10.0.0.9")]
+
+
+def test_runs_and_verdicts_at_the_same_time_lose_nothing(tmp_path, site, feed):
+    feed(port_scan())
+    logs = [save(tmp_path / f"{n}.parquet", port_scan(f"10.0.1.{n}")) for n in range(3)]
+    with ThreadPoolExecutor(4) as pool:
+        runs = [pool.submit(tocsin.detect, log, site=site) for log in logs]
+        pool.submit(judge, site, "benign", src_ip="10.0.0.66").result()
+        for run in runs:
+            run.result()
+    assert [src for _, src, _ in serious(stored(site))] == ["10.0.1.0", "10.0.1.1", "10.0.1.2"]
