@@ -164,7 +164,7 @@ REFUSED = {
     "Zeek's dns log": logs.zeek_tsv().replace("conn\n", "dns\n"),
     "without the column id.resp_h": logs.zeek_tsv().replace("id.resp_h", "other"),
     "no flows$": logs.zeek_tsv().split("\n1700")[0],
-    r"no flows \(1 rows?: dns event\)": logs.suricata().splitlines()[0],
+    r"no flows \(dns event: 1\)": logs.suricata().splitlines()[0],
     "longer than the limit": "x" * (MAX_LINE_BYTES + 1),
     "more than the limit of 4,096": delimited([{f"c{n}": 1 for n in range(MAX_COLUMNS + 1)}]),
 }

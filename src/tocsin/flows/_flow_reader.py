@@ -57,6 +57,11 @@ class FlowReader:
             found = {key: found.get(key, it.spellings[0]) for key, it in form.columns.items()}
         self._found = found
         wanted = {key: Wanted(source, form.columns[key].kind) for key, source in found.items()}
+        # Text can still be parsed as a time, should the head not show how times are written.
+        unseen = [
+            key for key, it in wanted.items() if it.kind == "any" and not layout.sample(it.source)
+        ]
+        wanted |= {key: Wanted(found[key], "text") for key in unseen}
         labels, _ = label_columns(layout.names, label)
         if form.labels_are_final and label is None:
             labels = [name for name in labels if plain(name) == "label"]

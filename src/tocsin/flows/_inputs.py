@@ -33,7 +33,7 @@ class Inputs:
             raise InputError(f"{source.name}: {report.failure}")
         causes = (report.malformed + report.ignored).most_common(3)
         examples = [message for message in report.warnings if message.startswith("record ")]
-        counts = [f"{count:,} {report.unit}: {cause}" for cause, count in causes]
+        counts = [f"{cause}: {count:,}" for cause, count in causes]
         detail = "; ".join([*counts, *examples[:1]])
         raise InputError(f"{source.name}: no {what}" + (f" ({detail})" if detail else ""))
 

@@ -18,7 +18,7 @@ from tocsin.flows._layouts.zeek_text import ZeekText
 from tocsin.flows._streams import HEAD_BYTES, UnreadableError, UnrecognisedError, long_line
 from tocsin.flows._table_reader import TableReader, table_format
 from tocsin.flows._values import canonical_address
-from tocsin.flows.limits import MAX_LINE_BYTES, MAX_TITLE_LINES
+from tocsin.flows.limits import MAX_COLUMNS, MAX_LINE_BYTES, MAX_TITLE_LINES
 
 _SEPARATORS = ",\t;| "
 _UNKNOWN = "not a capture, a flow log or a table"
@@ -100,8 +100,10 @@ def _delimited(lines: list[str]) -> Delimited:
     """Find the separator and the header, which may stand below a title or be absent."""
     dialects = [Dialect(separator) for separator in _SEPARATORS]
     for index, line in enumerate(lines[: MAX_TITLE_LINES + 1]):
+        if max(map(line.count, _SEPARATORS[:-1])) >= MAX_COLUMNS:
+            raise UnrecognisedError(f"a line has more than the limit of {MAX_COLUMNS:,} columns")
         for dialect in dialects:
-            cells = dialect.split(line)
+            cells = dialect.split(line)[: MAX_COLUMNS + 1]
             if len(_filled(cells)) < 4:
                 continue
             for form in (*FLOW_FORMATS, *TABLE_FORMATS):

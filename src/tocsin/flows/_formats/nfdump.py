@@ -7,6 +7,10 @@ from tocsin.flows._formats.icmp import with_ports
 from tocsin.flows._formats.pairing import PAIRING_COLUMNS, pair
 from tocsin.flows._states import flag_column
 
+_SUMMARY = (
+    r'(?i)^"?(Summary|No matching flows|flows\W+bytes)|^([" ]*\d+[" ]*[,;|\t]){5}[" ]*\d+\W*$'
+)
+
 
 def _convert(frame: pl.DataFrame, reading: Reading) -> pl.DataFrame:
     # ICMP's type and code share the destination port: as type * 256 + code, or as "type.code".
@@ -54,5 +58,5 @@ NFDUMP = FlowFormat(
     combine=pair,
     writes_dates=True,
     extras=PAIRING_COLUMNS,
-    not_records=r'(?i)^"?(Summary|No matching flows|flows\W+bytes)|^\W*(\d+\W+){5}\d+\W*$',
+    not_records=_SUMMARY,
 )

@@ -7,11 +7,12 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
+import numpy as np
 import polars as pl
 
 from tocsin.flows._streams import Stream, UnreadableError, whole_lines
 from tocsin.flows._tally import reject
-from tocsin.flows.limits import MAX_COLUMNS
+from tocsin.flows.limits import BATCH_ROWS, MAX_COLUMNS
 from tocsin.flows.report import ReadReport
 
 # "any" is whichever of the other two the file holds, or a typed file's own type.
@@ -19,6 +20,7 @@ Kind = Literal["text", "number", "any"]
 
 MISSING = ("", "-", "?", "na", "n/a", "#n/a", "null", "none", "(empty)", "\\n")
 SAMPLE_ROWS = 200
+_COUNT_STEP = 1 << 18  # small enough to stay in the processor's cache
 
 
 class Wanted(NamedTuple):
@@ -79,7 +81,25 @@ class LineLayout(Layout):
     def frames(self, stream: Stream, report: ReadReport) -> Iterator[pl.DataFrame]:
         self.start()
         for block in whole_lines(stream.chunks()):
-            yield from self.parse(block, report)
+            for part in _short_enough(block):
+                yield from self.parse(part, report)
+
+
+def _short_enough(block: bytes) -> Iterator[bytes]:
+    """Split a block of very short lines, since memory goes by the line rather than the byte."""
+    middle = block.rfind(b"\n", 0, len(block) // 2) + 1 or block.find(b"\n") + 1
+    if occurrences(block, "\n") <= BATCH_ROWS:
+        yield block
+    else:
+        yield from _short_enough(block[:middle])
+        yield from _short_enough(block[middle:])
+
+
+def occurrences(block: bytes, character: str) -> int:
+    """As `bytes.count`, which is several times slower for a frequent character."""
+    data, code = np.frombuffer(block, np.uint8), ord(character)
+    steps = range(0, len(data), _COUNT_STEP)
+    return sum(int(np.count_nonzero(data[at : at + _COUNT_STEP] == code)) for at in steps)
 
 
 _NUMBER = re.compile(

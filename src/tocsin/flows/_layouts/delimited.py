@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
-import numpy as np
 import polars as pl
 
 from tocsin.flows._layouts.base import (
@@ -15,6 +14,7 @@ from tocsin.flows._layouts.base import (
     LineLayout,
     Wanted,
     looks_numeric,
+    occurrences,
     parse_numbers,
 )
 from tocsin.flows._streams import UnreadableError
@@ -23,7 +23,6 @@ from tocsin.flows.report import ReadReport
 
 _UNIT = "\x1f"  # stands in for the separator once quotes are resolved
 _MAX_CELL_LINES = 20
-_COUNT_STEP = 1 << 18  # small enough to stay in the processor's cache
 
 
 @dataclass(frozen=True)
@@ -123,7 +122,7 @@ class Delimited(LineLayout):
         except pl.exceptions.PolarsError:
             return None
         # Polars pads short lines and may not notice long ones; the separators give both away.
-        if _count(block, dialect.separator) != frame.height * (len(self.names) - 1):
+        if occurrences(block, dialect.separator) != frame.height * (len(self.names) - 1):
             return None
         if all(column.has_nulls() for column in frame):
             empty = frame.select(pl.all_horizontal(pl.all().is_null()).any()).item()
@@ -142,8 +141,8 @@ class Delimited(LineLayout):
             lines = pl.Series("line", self._unquote(lines.to_list()), pl.String)
         else:
             lines = lines.str.replace_all(dialect.separator, _UNIT, literal=True)
-        header = f"[ {_UNIT}]*".join(pl.escape_regex(name) for name in self._header[:8])
-        lines = lines.filter(~lines.str.contains(rf"^[\s{_UNIT}]*$|^ *{header}"))
+        header = f" *{_UNIT} *".join(pl.escape_regex(name) for name in self._header[:8])
+        lines = lines.filter(~lines.str.contains(rf"^[\s{_UNIT}]*$|^ *{header} *({_UNIT}|$)"))
 
         frame = numbered(lines.to_frame(), report)
         cells = lines.str.count_matches(_UNIT, literal=True) + 1
@@ -189,13 +188,6 @@ class Delimited(LineLayout):
                 yield _UNIT.join(self.dialect.split(line))
             else:
                 yield line.replace(self.dialect.separator, _UNIT)
-
-
-def _count(block: bytes, character: str) -> int:
-    """As `bytes.count`, which is several times slower for a character this frequent."""
-    data, code = np.frombuffer(block, np.uint8), ord(character)
-    steps = range(0, len(data), _COUNT_STEP)
-    return sum(int(np.count_nonzero(data[at : at + _COUNT_STEP] == code)) for at in steps)
 
 
 def _distinct(names: list[str]) -> list[str]:

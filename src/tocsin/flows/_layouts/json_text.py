@@ -121,9 +121,14 @@ def _one_a_line(chunks: Iterator[bytes]) -> Iterator[bytes]:
     yield rest.rstrip(b" ]")
 
 
+# JSON can spell half a surrogate pair, which is not text. Whole pairs and other escapes stay.
+_HALF_PAIR = re.compile(r"(\\ud[89ab]..\\ud[c-f]..|\\\\)|\\ud[89a-f]..", re.I)
+
+
 def _decode(line: str) -> dict[str, Any] | None:
     if "{" not in line:
         return None
+    line = _HALF_PAIR.sub(r"\1", line)
     try:
         record = json.loads(line)
     except (ValueError, RecursionError):
@@ -135,5 +140,5 @@ def _text(record: Any, keys: Keys) -> str | None:
     for key in keys:
         record = record.get(key) if isinstance(record, dict) else None
     if isinstance(record, str):
-        return record.encode(errors="replace").decode()  # JSON can spell half a surrogate pair
+        return record
     return None if record is None else json.dumps(record)

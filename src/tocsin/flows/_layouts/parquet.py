@@ -14,6 +14,7 @@ from tocsin.flows.limits import BATCH_CELLS, BATCH_ROWS
 from tocsin.flows.report import ReadReport
 
 MAGIC = b"PAR1"
+_OPAQUE = (pl.Struct, pl.Array, pl.Binary)  # no format has a use for these
 _ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError, EOFError)
 
 
@@ -34,7 +35,9 @@ class Parquet(Layout):
         except _ERRORS as error:
             raise _damaged(error) from error
         self._stored = stored
-        self.names = self._schema.names()
+        self.names = [
+            name for name, dtype in self._schema.items() if not isinstance(dtype, _OPAQUE)
+        ]
         self.check_width()
 
     def sample(self, source: str) -> list[str]:
@@ -48,7 +51,10 @@ class Parquet(Layout):
         return self._schema[source].is_numeric() or self._schema[source] == pl.Boolean
 
     def _column(self, column: Wanted) -> pl.Expr:
-        dtype, values = self._schema[column.source], pl.nth(self.names.index(column.source))
+        dtype, values = (
+            self._schema[column.source],
+            pl.nth(self._schema.names().index(column.source)),
+        )
         if isinstance(dtype, pl.Datetime):
             return values
         if isinstance(dtype, pl.Duration):

@@ -16,6 +16,7 @@ from tocsin.flows.report import ReadReport
 _DECLARATION = re.compile(rb"\s*<\?xml[^>]*>")
 # Payloads are pasted in as text, with bytes and references that XML forbids.
 _FORBIDDEN = bytes([*range(9), 11, 12, *range(14, 32), *range(128, 256)])
+_MAX_DEPTH = 32
 _FRAME_ROWS = 20_000
 
 
@@ -65,15 +66,20 @@ class _Collector:
         self.records: list[dict[str, str]] = []
         self._record: dict[str, str] = {}
         self._text: str | None = None
+        self._depth = 0
 
     def start(self, _name: str, _attributes: object) -> None:
         self._text = ""
+        self._depth += 1
+        if self._depth > _MAX_DEPTH:
+            raise expat.ExpatError(f"elements nested deeper than {_MAX_DEPTH}")
 
     def text(self, data: str) -> None:
         if self._text is not None and len(self._text) < 256:  # longer ones are payloads
             self._text += data
 
     def end(self, name: str) -> None:
+        self._depth -= 1
         if self._text is not None:
             if len(self._record) < MAX_COLUMNS:
                 self._record[name] = self._text.strip()
