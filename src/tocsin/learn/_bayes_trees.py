@@ -141,6 +141,10 @@ class AdaptiveNBTree(_BayesTree):
         The share of a node's error that a split must remove.
     min_split : float
         The fewest rows that a node needs to be split.
+    look_ahead : bool
+        Where no test is useful alone but at least `min_split` rows are misclassified, go on with
+        the threshold of highest gain, and keep that subtree only if it is useful as a whole.
+        The paper stops there.
     alpha, cuts
         See `NaiveBayes`.
     max_depth : int, optional
@@ -166,6 +170,7 @@ class AdaptiveNBTree(_BayesTree):
         relabel: bool = False,
         min_improvement: float = 0.05,
         min_split: float = 30,
+        look_ahead: bool = True,
         alpha: float = 0.1,
         cuts: str = "mdl",
         max_depth: int | None = None,
@@ -174,6 +179,7 @@ class AdaptiveNBTree(_BayesTree):
         self.relabel = relabel
         self.min_improvement = min_improvement
         self.min_split = min_split
+        self.look_ahead = look_ahead
         self.alpha = alpha
         self.cuts = cuts
         self.max_depth = max_depth
@@ -196,7 +202,18 @@ class AdaptiveNBTree(_BayesTree):
         def choose_split(reach: Reach) -> Split | None:
             return self._most_useful_split(reach.of(data), reach.of(binned), kept, learner)
 
+        def prune(node: Node, reach: Reach) -> float:
+            errors = (1 - learner.accuracy_left_out(reach.of(binned))) * reach.weight.sum()
+            if node.split is not None:
+                below = sum(map(prune, node.children, node.split.divide(data.X, reach)[0]))
+                if below < errors * (1 - self.min_improvement):
+                    return below
+                node.split, node.children = None, []
+            return errors
+
         root = grow(data, learner.n_classes, choose_split, self.max_depth)
+        if self.look_ahead:
+            prune(root, Reach.root(data.weight))
         self._finish(root, data.X, binned, learner)
 
     def _weigh_attributes(self, weighted: Training) -> np.ndarray:
@@ -210,7 +227,8 @@ class AdaptiveNBTree(_BayesTree):
     def _most_useful_split(
         self, here: Training, binned: Training, columns: np.ndarray, learner: BayesLearner
     ) -> Split | None:
-        if here.weight.sum() < self.min_split or not _errs(learner, binned):
+        size = here.weight.sum()
+        if size < self.min_split or not _errs(learner, binned):
             return None
         is_text = self.encoding_.is_text[columns]
         splits = [Split.by_category(column, here.X[:, column]) for column in columns[is_text]]
@@ -219,8 +237,13 @@ class AdaptiveNBTree(_BayesTree):
         for at in np.flatnonzero(np.isfinite(found.gain)):
             splits.append(Split.at(numeric[at], [found.cut[at]]))
 
-        best = None
-        error_to_beat = (1 - learner.accuracy_left_out(binned)) * (1 - self.min_improvement)
+        best, error = None, 1 - learner.accuracy_left_out(binned)
+        error_to_beat = error * (1 - self.min_improvement)
+        if self.look_ahead and error * size >= self.min_split and len(numeric):
+            # On noise every cut gains a little; it must pay for itself and for each class's share.
+            at = int(found.gain.argmax())
+            if found.gain[at] * size > (1 + learner.n_classes) * np.log2(size):
+                best = Split.at(numeric[at], [found.cut[at]])
         for split in splits:
             if len(split.high) > 1:
                 # While tests are compared, rows without a value go with the largest branch.

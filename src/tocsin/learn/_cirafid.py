@@ -63,7 +63,8 @@ class CIRAFID(ImmuneMixin, Classifier):
         A bit for each of the most informative thresholds and categories; or, as in the paper,
         each value scaled to 0-100 and written in base 2.
     reduce : bool
-        Keep only the columns of a rough-set reduct.
+        Keep only the columns of a rough-set reduct, as the paper does. That is enough to tell
+        the training rows apart, but leaves a forest little to choose from.
     radius : float or int
         The share of its bits, or how many out of `n_bits`, in which an antibody must equal an
         antigen to match it.
@@ -111,14 +112,14 @@ class CIRAFID(ImmuneMixin, Classifier):
         n_antibodies: int = 2000,
         n_bits: int = 256,
         coding: str = "cuts",
-        reduce: bool = True,
+        reduce: bool = False,
         radius: float = 0.85,
         n_generations: int = 8,
         mutation: float = 0.05,
         n_vaccines: int = 4,
         elite: float = 0.2,
         certainty: float = 0.8,
-        max_samples: float = 0.2,
+        max_samples: float = 1.0,
         capacity: int = 100_000,
         random_state: Any = None,
     ):

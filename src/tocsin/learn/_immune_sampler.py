@@ -53,7 +53,7 @@ certainty, random_state
         vaccinate: bool = True,
         n_bits: int = 256,
         coding: str = "cuts",
-        reduce: bool = True,
+        reduce: bool = False,
         radius: float = 0.85,
         n_generations: int = 8,
         mutation: float = 0.05,
