@@ -1,9 +1,10 @@
 """Time `tocsin flows` beside nfpcapd and NFStream, as whole processes, on large captures.
 
-    TOCSIN_DATA=... python benchmarks/flows_speed.py [--folder DIR] [--mix all|benign]
+    TOCSIN_DATA=... python benchmarks/flows_speed.py [--folder DIR] [--mix benign|all|flood]
 
 The captures are the real ones played over and over, many at once, with addresses rewritten. They
-take 3.4 GB (all) and 10 GB (benign), and are kept for the next run if `--folder` is given.
+take 3.7 GB (all) and 10 GB (benign), and are kept for the next run if `--folder` is given.
+The flood is made up: UDP packets from a new source each, a million a second, for Tocsin alone.
 Needs Debian's nfdump, the `bench` extra, and a Unix.
 """
 
@@ -22,11 +23,12 @@ import numpy as np
 from tocsin.flows import ReadReport
 from tocsin.flows.capture._container import Container
 
-MIXES = {"all": ("attack", "benign"), "benign": ("benign",)}
+MIXES = {"benign": ("benign",), "all": ("attack", "benign"), "flood": ()}
 ROUND = 60  # seconds in which each capture is played, squeezed if it is longer
 PACKETS_A_ROUND = 500_000
 START = 1_700_000_000
 ETHERNET = 1
+FILE_HEADER = struct.pack("<IHH4I", 0xA1B2C3D4, 2, 4, 0, 0, 262144, ETHERNET)
 # Where the last two bytes of the source and destination address are, by EtherType.
 ADDRESS_ENDS = {b"\x08\x00": (28, 32), b"\x86\xdd": (36, 52)}
 NFSTREAM = """
@@ -52,7 +54,24 @@ def read_frames(path: Path) -> list[tuple[float, int, bytes]]:
     return [((moment - first) * squeeze, length, data) for moment, length, data in found]
 
 
+def write_flood(path: Path, packets: int) -> None:
+    frame = bytes(12) + bytes.fromhex("0800 4500001c 00000000 40110000 00000000 c0000207 9c401388")
+    record = np.frombuffer(struct.pack("<4I", 0, 0, 60, 60) + frame.ljust(60, b"\0"), np.uint8)
+    with path.open("wb") as file:
+        file.write(FILE_HEADER)
+        for done in range(0, packets, 10**6):
+            numbers = np.arange(min(10**6, packets - done))
+            block = np.tile(record, (len(numbers), 1))
+            block[:, 0:4].view("<u4")[:, 0] = START + done // 10**6
+            block[:, 4:8].view("<u4")[:, 0] = numbers
+            block[:, 42:46].view(">u4")[:, 0] = (done + numbers) * 2654435761 % 2**32
+            file.write(block)
+
+
 def write_capture(path: Path, mix: str, packets: int) -> None:
+    if mix == "flood":
+        write_flood(path, packets)
+        return
     root = Path(os.environ["TOCSIN_DATA"]) / "captures"
     captures = [
         read_frames(file) for kind in MIXES[mix] for file in sorted((root / kind).iterdir())
@@ -78,7 +97,7 @@ def write_capture(path: Path, mix: str, packets: int) -> None:
     seconds_at, addresses_at = np.add.outer(starts, range(4)), np.add.outer(addresses, range(2))
 
     with path.open("wb") as file:
-        file.write(struct.pack("<IHH4I", 0xA1B2C3D4, 2, 4, 0, 0, 262144, ETHERNET))
+        file.write(FILE_HEADER)
         for turn, done in enumerate(range(0, packets, len(played))):
             data = template.copy()
             seconds = template[seconds_at].view("<u4") + (START + turn * ROUND)
@@ -128,6 +147,11 @@ def main() -> None:
                 ("tocsin flows", small, options.runs, [*tocsin, files[small], *parquet]),
                 ("NFStream", small, 1, [sys.executable, "-c", NFSTREAM, files[small], out / "csv"]),
             ):
+                if mix == "flood" and name != "tocsin flows":
+                    continue
+                with files[size].open("rb") as file:  # so that no tool waits for the disk
+                    while file.read(1 << 20):
+                        pass
                 wall, cpu, memory = min(run(command) for _ in range(runs))
                 figures = f"{wall:.2f} | {cpu:.2f} | {size / wall / 1e6:.2f} | {memory:.0f}"
                 print(f"| {mix} | {name} | {size:,} | {figures} |", flush=True)

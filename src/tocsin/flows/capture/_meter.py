@@ -212,7 +212,7 @@ def read_capture(
     streams: Iterable[tuple[BinaryIO, ReadReport]],
     *,
     statistics: bool = False,
-    batch_rows: int = 250_000,
+    batch_rows: int = _ENDED_AT_ONCE,
 ) -> Iterator[tuple[ReadReport, pl.DataFrame]]:
     """Meter decompressed captures in turn, as one recording where their times follow on.
 
@@ -230,7 +230,7 @@ def read_capture(
         meter.begin(report)
         try:
             while meter.read(stream):
-                if meter.waiting >= batch_rows:
+                if meter.waiting >= 0.8 * batch_rows:  # a full one would leave a sliver over
                     yield from batches()
         except EOFError:  # how a decompressor says that its input stops short
             meter.end(cut=True)
