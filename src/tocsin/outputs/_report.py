@@ -48,7 +48,7 @@ def write_report(
         rank=pl.col("severity").cast(pl.Enum(SEVERITIES)).to_physical(),
     ).sort("closed", "rank", "score", descending=[False, True, True], maintain_order=True)
     standing = ranked.filter(~pl.col("closed"))
-    script = (PAGES / "report.js").read_text(encoding="utf-8")
+    script = "".join((PAGES / it).read_text(encoding="utf-8") for it in ("report.js", "copy.js"))
     page = (
         page_environment()
         .get_template("report.html")

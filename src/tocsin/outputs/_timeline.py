@@ -1,4 +1,4 @@
-"""The geometry of the report's timeline. Positions are percentages of its width or height."""
+"""The geometry of a timeline. Positions are percentages of its width or height."""
 
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -26,13 +26,23 @@ class Bar(NamedTuple):
 class Timeline:
     start: datetime
     end: datetime
+    origin: float  # the left edge, in seconds since 1970
+    span: float  # seconds from edge to edge
     ticks: list[tuple[float, str]]
     bars: list[Bar]  # the highest-ranked incidents, in order of time
     # Where bars cannot show every incident: for each severity, how many were active in each slice.
     activity: dict[str, list[int]]
 
+    def place(self, moment: datetime) -> float:
+        return round(100 * (moment.timestamp() - self.origin) / self.span, 2)
 
-def draw_timeline(ranked: pl.DataFrame) -> Timeline | None:
+    def period(self, index: int) -> tuple[datetime, datetime]:
+        """When a slice of `activity` begins and ends."""
+        length = self.span / _SLICES
+        return _time(self.origin + index * length), _time(self.origin + (index + 1) * length)
+
+
+def draw_timeline(ranked: pl.DataFrame, most_bars: int = MOST_BARS) -> Timeline | None:
     """None if no incident has times, as with those from a table."""
     timed = ranked.with_row_index("position").drop_nulls(["first_seen", "last_seen"])
     if timed.is_empty():
@@ -46,11 +56,11 @@ def draw_timeline(ranked: pl.DataFrame) -> Timeline | None:
     bars = [
         Bar(incident["position"], incident, round(left, 2), round(right - left, 2))
         for incident, left, right in zip(
-            records(timed.head(MOST_BARS)), lefts, rights, strict=False
+            records(timed.head(most_bars)), lefts, rights, strict=False
         )
     ]
     activity = {}
-    if timed.height > MOST_BARS:
+    if timed.height > most_bars:
         edges = np.linspace(0, 100, _SLICES + 1)
         for severity in reversed(SEVERITIES):
             chosen = (timed["severity"] == severity).to_numpy()
@@ -59,7 +69,8 @@ def draw_timeline(ranked: pl.DataFrame) -> Timeline | None:
                 over = np.searchsorted(np.sort(rights[chosen]), edges[:-1])
                 activity[severity] = (begun - over).tolist()
     bars.sort(key=lambda bar: bar.left)
-    return Timeline(_time(firsts.min()), _time(lasts.max()), _ticks(start, span), bars, activity)
+    first, last = _time(firsts.min()), _time(lasts.max())
+    return Timeline(first, last, start, span, _ticks(start, span), bars, activity)
 
 
 def _ticks(start: float, span: float) -> list[tuple[float, str]]:

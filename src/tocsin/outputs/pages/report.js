@@ -1,4 +1,4 @@
-// Search, paging and copying. Without this script the page still shows every incident.
+// Search and paging. Without this script the page still shows every incident.
 "use strict";
 
 const PAGE = 100;
@@ -51,18 +51,6 @@ function reveal(anchor) {
   cards[index].open = true;
 }
 
-async function copy(button) {
-  const code = button.previousElementSibling;
-  getSelection().selectAllChildren(code);
-  try {
-    await navigator.clipboard.writeText(code.textContent);
-    button.textContent = "Copied";
-  } catch {
-    button.textContent = "Selected";
-  }
-  setTimeout(() => (button.textContent = "Copy"), 1500);
-}
-
 function expand(button) {
   const open = button.textContent === "Expand all";
   cards.forEach((card) => (card.open = open));
@@ -79,7 +67,6 @@ if (cards.length) {
     const target = event.target.closest("a, button");
     if (target?.matches(".host")) search(target.textContent);
     else if (target?.matches(".lane")) reveal(target.hash);
-    else if (target?.matches(".copy")) copy(target);
     else if (target?.id === "expand") expand(target);
     else if (target?.id === "more") {
       limit += 5 * PAGE;
