@@ -77,7 +77,7 @@ class Detector:
     def benign_label(self) -> Any:
         return self.labels[0]
 
-    def assess(self, X: Any, sensitivity: float = 0.0) -> pl.DataFrame:
+    def assess(self, X: Any, sensitivity: float = 0.0, muted: Any = None) -> pl.DataFrame:
         """Judge each row. `sensitivity` is added to the log-odds of `score`.
 
         - `attack`: whether `score` is above 0.5.
@@ -104,7 +104,7 @@ class Detector:
                 }
             )
 
-        return pl.concat(self._judge(X, table, sensitivity))
+        return pl.concat(self._judge(X, table, sensitivity, muted))
 
     def decisions(self, X: Any) -> np.ndarray:
         """Each row's class, as its position in `labels`."""
@@ -143,7 +143,9 @@ class Detector:
             )
         return explanations
 
-    def questions(self, X: Any, n: int = 10, weight: Any = None, flagged: Any = None) -> Questions:
+    def questions(
+        self, X: Any, n: int = 10, weight: Any = None, flagged: Any = None, muted: Any = None
+    ) -> Questions:
         """Choose up to `n` rows whose verdicts would teach the most.
 
         `weight` says how many rows each row of X stands for. `flagged` marks rows on which
@@ -158,7 +160,7 @@ class Detector:
             raise InputError("weight: must be one finite number a row, not negative")
         if flagged.shape != (len(matrix),):
             raise InputError("flagged: must be one truth value a row")
-        parts = self._judge_matrix(matrix, lambda opinion: opinion)
+        parts = self._judge_matrix(matrix, lambda opinion: opinion, 0.0, muted)
         opinion = Opinion(*(np.concatenate(field, axis=-1) for field in zip(*parts, strict=True)))
         asked = matrix[:0] if self.layer is None else self.layer.rows
         pool = Pool(matrix, weight, flagged, opinion.score, opinion.families, opinion.novel)
@@ -197,27 +199,42 @@ class Detector:
             raise InputError(f"detector: {error}") from None
 
     def _judge(
-        self, X: Any, finish: Callable[[Opinion], _Result], sensitivity: float = 0.0
+        self,
+        X: Any,
+        finish: Callable[[Opinion], _Result],
+        sensitivity: float = 0.0,
+        muted: Any = None,
     ) -> list[_Result]:
         if not np.isfinite(sensitivity):
             raise InputError("sensitivity: must be a finite number")
-        return self._judge_matrix(self.encoding.transform(X), finish, sensitivity)
+        return self._judge_matrix(self.encoding.transform(X), finish, sensitivity, muted)
 
     def _judge_matrix(
-        self, matrix: np.ndarray, finish: Callable[[Opinion], _Result], sensitivity: float = 0.0
+        self,
+        matrix: np.ndarray,
+        finish: Callable[[Opinion], _Result],
+        sensitivity: float = 0.0,
+        muted: Any = None,
     ) -> list[_Result]:
+        muted = np.zeros(len(matrix), bool) if muted is None else np.asarray(muted, bool)
+
         def judge(start: int) -> _Result:
-            return finish(self._opinion(matrix[start : start + _CHUNK], sensitivity))
+            return finish(
+                self._opinion(
+                    matrix[start : start + _CHUNK], sensitivity, muted[start : start + _CHUNK]
+                )
+            )
 
         if len(matrix) <= _CHUNK:
             return [judge(0)]
         with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as threads:
             return list(threads.map(judge, range(0, len(matrix), _CHUNK)))
 
-    def _opinion(self, matrix: np.ndarray, sensitivity: float) -> Opinion:
+    def _opinion(self, matrix: np.ndarray, sensitivity: float, muted: np.ndarray) -> Opinion:
         positions = self.base.space.positions(matrix)
         signals = self.base.signals(matrix, positions)
-        score = base_score = _logistic(signals.known + signals.novel - self.base.threshold)
+        score = _shift(_logistic(signals.known + signals.novel - self.base.threshold), sensitivity)
+        score = base_score = np.where(muted, score / 5, score)
         families = np.zeros((len(self.labels) - 1, len(matrix)), np.float32)
         families[: len(signals.votes) - 1] = signals.votes[1:] + np.float32(1e-9)
         families /= families.sum(axis=0)
@@ -230,7 +247,7 @@ class Detector:
             families /= score
             known |= votes[1:-1].sum(axis=0) > 0.5
             taught = 1 - votes[-1]
-        score, base_score = _shift(score, sensitivity), _shift(base_score, sensitivity)
+        score = _shift(score, 0)
         return Opinion(score, families, base_score, known, signals.novel, taught)
 
     def _likeliest(self, opinion: Opinion) -> np.ndarray:

@@ -1,6 +1,5 @@
 """The default detector as a scikit-learn estimator."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from numbers import Real
@@ -12,15 +11,15 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from tocsin.errors import InputError, InputWarning
+from tocsin.errors import InputError
 from tocsin.kernels.detector import Departure, Detector
 from tocsin.kernels.detector_questions import Questions
 from tocsin.kernels.encoding import Encoding
 from tocsin.learn._adaptive_base import fit_base
 from tocsin.learn._adaptive_layer import fit_layer
+from tocsin.learn._benign import find_benign, sounds_benign
 from tocsin.learn._input import TableInputMixin, check_input, check_table, check_training
 
-_BENIGN_WORDS = ("normal", "benign", "0")
 _ANY_ATTACK = "attack"
 
 
@@ -96,7 +95,7 @@ class AdaptiveDetector(TableInputMixin, ClassifierMixin, BaseEstimator):
             raise InputError("false_alarm_rate: must lie between 0 and 1")
         matrix, codes, weight = check_training(self, X, y, sample_weight)
         labels = self.classes_.tolist()
-        benign = self._find_benign(labels, np.bincount(codes, weight))
+        benign = find_benign(labels, np.bincount(codes, weight), self.benign_label)
         labels.insert(0, labels.pop(benign))
         codes = np.where(codes == benign, 0, codes + (codes < benign))
         if len(labels) == 1:
@@ -134,10 +133,10 @@ class AdaptiveDetector(TableInputMixin, ClassifierMixin, BaseEstimator):
         X = self._checked(X)
         return self.detector_.probabilities(X)
 
-    def assess(self, X: Any, sensitivity: float = 0.0) -> pl.DataFrame:
+    def assess(self, X: Any, sensitivity: float = 0.0, muted: Any = None) -> pl.DataFrame:
         """Per row: attack, family, score, unknown, taught, likeliest. See `Detector.assess`."""
         X = self._checked(X)
-        return self.detector_.assess(X, sensitivity)
+        return self.detector_.assess(X, sensitivity, muted)
 
     def explain(self, X: Any, n: int = 3) -> list[list[Departure]]:
         """For each of a few rows, up to `n` columns that are unusual, with typical values."""
@@ -148,10 +147,12 @@ class AdaptiveDetector(TableInputMixin, ClassifierMixin, BaseEstimator):
         """The positions of up to `n` rows most worth a verdict; none equals a row taught before."""
         return self.questions(X, n, weight, flagged).position
 
-    def questions(self, X: Any, n: int = 10, weight: Any = None, flagged: Any = None) -> Questions:
+    def questions(
+        self, X: Any, n: int = 10, weight: Any = None, flagged: Any = None, muted: Any = None
+    ) -> Questions:
         """`query`, with why each row is asked and which rows it stands for."""
         X = self._checked(X)
-        return self.detector_.questions(X, n, weight, flagged)
+        return self.detector_.questions(X, n, weight, flagged, muted)
 
     def teach(self, X: Any, verdicts: Any) -> Self:
         """Add verdicts: each a class, a new family, `benign`, or just `attack`.
@@ -198,44 +199,18 @@ class AdaptiveDetector(TableInputMixin, ClassifierMixin, BaseEstimator):
         check_input(self, table[:1])
         return table
 
-    def _find_benign(self, labels: list[Any], totals: np.ndarray) -> int:
-        if self.benign_label is not None:
-            if self.benign_label not in labels or not totals[labels.index(self.benign_label)]:
-                raise InputError(f"benign_label: no row is labelled {self.benign_label!r}")
-            return labels.index(self.benign_label)
-        present = np.flatnonzero(totals).tolist()
-        named = [at for at in present if _sounds_benign(labels[at])]
-        if len(named) == 1:
-            return named[0]
-        if len(present) == 1:
-            raise InputError(
-                f"y: has one class, {labels[present[0]]!r}; if it is benign, set benign_label"
-            )
-        commonest = max(named or present, key=totals.__getitem__)
-        warnings.warn(
-            f"y: cannot tell which label is benign, so taking {labels[commonest]!r}, "
-            "the commonest; set benign_label",
-            InputWarning,
-            stacklevel=3,
-        )
-        return commonest
-
     def _meaning(self, verdict: Any) -> Any:
         """The label that a verdict gives, or None for an attack of no stated family."""
         labels = self.detector_.labels
         if verdict in labels:
             return labels[labels.index(verdict)]
-        if _sounds_benign(verdict):
+        if sounds_benign(verdict):
             return labels[0]
         if str(verdict).strip().lower() == _ANY_ATTACK:
             return None
         if isinstance(verdict, str) != isinstance(labels[0], str) or verdict == "":
             raise InputError(f"verdicts: {verdict!r} is not a label like {labels[0]!r}")
         return verdict
-
-
-def _sounds_benign(label: Any) -> bool:
-    return label == 0 or str(label).strip().rstrip(".").lower() in _BENIGN_WORDS
 
 
 def _other_label(benign: Any) -> Any:
