@@ -45,7 +45,7 @@ class TableClassifier(Classifier):
     Attributes
     ----------
     estimator_ : classifier
-        Fitted to positions in `classes_`. None if there was only one class.
+        Fitted to positions in `classes_`. None if there was one class, or no value at all.
     view_ : DenseView
     n_rows_used_ : int
 
@@ -93,12 +93,13 @@ class TableClassifier(Classifier):
         if self.estimator == "knn":
             learner.set_params(n_neighbors=min(learner.n_neighbors, len(data.y)))
         self.estimator_ = None
-        if len(self.classes_) > 1:
+        self.priors_ = np.bincount(data.y) / len(data.y)
+        if len(self.classes_) > 1 and len(self.view_.source):
             self.estimator_ = learner.fit(self.view_.transform(data.X), data.y)
         return self
 
     def _proba(self, X: np.ndarray) -> np.ndarray:
-        proba = np.ones((len(X), len(self.classes_)))
+        proba = np.tile(self.priors_, (len(X), 1))
         if (learner := self.estimator_) is None:
             return proba
         if self.estimator == "svm":

@@ -241,7 +241,7 @@ class AdaptiveNBTree(_BayesTree):
         error_to_beat = error * (1 - self.min_improvement)
         if self.look_ahead and error * size >= self.min_split and len(numeric):
             # On noise every cut gains a little; it must pay for itself and for each class's share.
-            at = int(found.gain.argmax())
+            at = found.gain.argmax()
             if found.gain[at] * size > (1 + learner.n_classes) * np.log2(size):
                 best = Split.at(numeric[at], [found.cut[at]])
         for split in splits:

@@ -52,6 +52,8 @@ class Genome:
     discretiser: Discretiser
     pattern: np.ndarray
     """Packed bits, a row for each slot."""
+    occupied: np.ndarray
+    """For each slot, whether a training row had it."""
     gene_column: np.ndarray
     is_text: np.ndarray
 
@@ -89,7 +91,8 @@ class Genome:
             pattern[slots, place] = gene
         # Rows that nothing tells apart still need a string: one gene, always 0.
         owners = np.array(gene_column)[kept] if len(kept) else np.zeros(1, np.intp)
-        return cls(bins, pack(pattern), owners, is_text)
+        occupied = np.bincount(bins.transform(data.X).ravel(), minlength=bins.n_slots) > 0
+        return cls(bins, pack(pattern), occupied, owners, is_text)
 
     @property
     def n_bits(self) -> int:
@@ -102,9 +105,9 @@ class Genome:
 
     @cached_property
     def alleles(self) -> list[np.ndarray]:
-        """For each of `columns`, the patterns that it can show, from its lowest value up."""
-        starts = self.discretiser.first_slot
-        patterns = [self.pattern[starts[column] : starts[column + 1]] for column in self.columns]
+        """For each of `columns`, the patterns met in training, from its lowest value up."""
+        owner = self.discretiser.column
+        patterns = [self.pattern[self.occupied & (owner == column)] for column in self.columns]
         return [own[np.sort(np.unique(own, axis=0, return_index=True)[1])] for own in patterns]
 
     def encode(self, X: np.ndarray) -> np.ndarray:

@@ -110,7 +110,7 @@ certainty, random_state
         for column, has, wanted in zip(self.genome_.columns, *levels, strict=True):
             by_level = shuffled[np.argsort(has[shuffled], kind="stable")]
             start, stop = np.searchsorted(has[by_level], [wanted, wanted + 1])
-            differs = (has[relative] != wanted) & (start < stop)
+            differs = has[relative] != wanted
             donors[differs, column] = by_level[self._random.randint(start[differs], stop[differs])]
         return relative, donors
 

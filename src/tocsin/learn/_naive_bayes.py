@@ -9,7 +9,7 @@ from tocsin.learn._base import DiscreteBayes, check_choice, check_count
 from tocsin.learn._bayes import BayesModels
 from tocsin.learn._discretiser import most_alike
 from tocsin.learn._input import Training
-from tocsin.learn._rows import resample
+from tocsin.learn._rows import distinct, resample
 
 
 class NaiveBayes(DiscreteBayes):
@@ -221,8 +221,10 @@ class BoostedNB(DiscreteBayes):
             self.votes_ = np.log((1 - self.errors_) / np.maximum(self.errors_, 1e-10))
 
     def _proba(self, X: np.ndarray) -> np.ndarray:
-        slots, rows = self.discretiser_.transform(X), np.arange(len(X))
-        tally = np.zeros((len(X), len(self.classes_)))
+        slots = self.discretiser_.transform(X)
+        first, place = distinct(slots)
+        slots, rows = slots[first], np.arange(len(first))
+        tally = np.zeros((len(rows), len(self.classes_)))
         for model, votes in enumerate(self.votes_):
-            tally[rows, self.models_.predict(slots, np.full(len(X), model))] += votes
-        return tally / self.votes_.sum()
+            tally[rows, self.models_.predict(slots, np.full(len(rows), model))] += votes
+        return (tally / self.votes_.sum())[place]

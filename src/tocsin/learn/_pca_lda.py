@@ -77,7 +77,7 @@ class PCALDABayes(Classifier):
         lda: bool = True,
         weighted: bool = True,
         leading_weight: float = 0.5,
-        shrinkage: float = 0.001,
+        shrinkage: float = 0.01,
         threshold: float | None = None,
         missing: str = "regress",
     ):

@@ -30,7 +30,7 @@ class RulesMixin:
 
     def _conclusion(self, leaf: int) -> str:
         counts = self.tree_.counts[leaf]
-        label = _printable(self.classes_[counts.argmax()])
+        label = _printable(self.classes_[self.tree_.shares(np.array([leaf])).argmax()])
         return f"{label} ({counts.max():,.0f} of {counts.sum():,.0f} rows)"
 
     def _conditions(self, node: int) -> list[str]:

@@ -179,8 +179,12 @@ class Tree:
         return depth
 
     def shares(self, nodes: np.ndarray) -> np.ndarray:
-        """The class shares of the training rows at some nodes."""
-        counts = self.counts[nodes]
+        """The class shares of the training rows at some nodes.
+
+        A trace of the parent's rows settles ties, which the classes' names would otherwise do.
+        """
+        above = self.counts[np.maximum(self.parent[nodes], 0)]
+        counts = self.counts[nodes] + 1e-9 * above / above.sum(axis=1, keepdims=True)
         return counts / counts.sum(axis=1, keepdims=True)
 
     def descend(self, X: np.ndarray, start: Reach) -> Iterator[tuple[int, Reach, Reach]]:
