@@ -10,6 +10,7 @@ from typer import Exit, Option
 from tocsin.cli import _options as options
 from tocsin.cli._console import INCOMPLETE, account_for, progress, reading, say
 from tocsin.cli._files import check_outputs
+from tocsin.cli._truth import account_for_truth, open_truth
 from tocsin.errors import InputError, InputWarning
 
 if TYPE_CHECKING:
@@ -26,13 +27,17 @@ def flows(
         Option("--features", help="Add the model's features, and a capture's packet statistics."),
     ] = False,
     label: options.Label = None,
+    truth: options.Truth = None,
+    truth_zone: options.TruthZone = None,
+    truth_rest: options.TruthRest = None,
     local: options.Local = None,
 ) -> None:
     """Write the flows of captures and logs as one table."""
     from tocsin.flows import open_inputs, write_flows
 
     opened = open_inputs(inputs, label=label)
-    check_outputs([out], [source.name for source in opened.sources])
+    check_outputs([out], [*(source.name for source in opened.sources), *(truth or ())])
+    labeller = open_truth(truth, truth_zone, truth_rest)
     for source in [it for it in opened.sources if it.kind != "flows"]:
         if source.name in inputs or len(opened.sources) == 1:
             raise InputError(f"{source.name}: a table, not flows with addresses and times")
@@ -40,6 +45,8 @@ def flows(
         opened.passed_over.append((source.name, "a table, not flows"))
 
     def batches() -> "Iterator[pl.DataFrame]":
+        if labeller:
+            labeller.apply(opened)
         if features:
             from tocsin.detection.export import with_features
 
@@ -47,6 +54,7 @@ def flows(
         else:
             yield from (batch.drop("row") for it in opened.sources for batch in it.batches())
         opened.require_records()
+        account_for_truth(labeller)
 
     with progress(lambda: reading(opened)):
         written = write_flows(batches(), out)
@@ -63,10 +71,10 @@ def train(
         str, Option(metavar="NAME", help="The method; a wrong name lists them all.")
     ] = "adaptive",
     label: options.Label = None,
-    benign: Annotated[
-        str | None,
-        Option(metavar="LABEL", help="The benign label, if it is not benign, normal or 0."),
-    ] = None,
+    truth: options.Truth = None,
+    truth_zone: options.TruthZone = None,
+    truth_rest: options.TruthRest = None,
+    benign: options.Benign = None,
     target: Annotated[
         list[str] | None,
         Option(metavar="INPUT", help="For a transfer method: data from the network to adapt to."),
@@ -75,10 +83,7 @@ def train(
         bool,
         Option("--flows", help="From a CICFlowMeter or NF-* file, fit a model for every sensor."),
     ] = False,
-    keep: Annotated[
-        list[str] | None,
-        Option(metavar="COLUMN", help="Make a feature of a table's identifier, such as a port."),
-    ] = None,
+    keep: options.Keep = None,
     local: options.Local = None,
     seed: Annotated[int, Option(min=0, help="The random seed.")] = 0,
 ) -> None:
@@ -90,18 +95,22 @@ def train(
     from tocsin.flows import open_inputs
 
     learn.make_method(method)
-    prefer: Literal["flows", "table"] = "flows" if as_flows else "table"
+    prefer: Literal["flows", "table"] = "flows" if as_flows or truth else "table"
     kept, settings = keep or [], Settings().overridden(local=local)
     source = open_inputs(inputs, label=label, prefer=prefer, keep=kept)
     sides = [source]
     if target:
         sides.append(_open_target(target, label, prefer=prefer, keep=kept))
-    check_outputs([out], [it.name for side in sides for it in side.sources])
+    check_outputs([out], [*(it.name for side in sides for it in side.sources), *(truth or ())])
+    labeller = open_truth(truth, truth_zone, truth_rest)
 
     with progress(lambda: reading(source)), warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", InputWarning)
+        if labeller:
+            labeller.apply(source)
         examples, *targets = (training.read_examples(side, settings, kept) for side in sides)
     incomplete = [account_for(side) for side in sides]
+    account_for_truth(labeller)
     for warning in caught:
         if str(warning.message).startswith("left out"):
             say(f"warning: {warning.message}")

@@ -27,6 +27,11 @@ class Sensitivity(StrEnum):
     high = "high"
 
 
+class Rest(StrEnum):
+    benign = "benign"
+    unlabelled = "unlabelled"
+
+
 Inputs = Annotated[
     list[str],
     Argument(
@@ -45,6 +50,37 @@ ReportFile = Annotated[
 Label = Annotated[
     str | None,
     Option("--label", metavar="COLUMN", help="The label column, if its name is unusual."),
+]
+Benign = Annotated[
+    str | None,
+    Option("--benign", metavar="LABEL", help="The benign label, if it is not benign, normal or 0."),
+]
+Keep = Annotated[
+    list[str] | None,
+    Option(
+        "--keep", metavar="COLUMN", help="Make a feature of a table's identifier, such as a port."
+    ),
+]
+Truth = Annotated[
+    list[Path] | None,
+    Option(
+        "--truth", metavar="FILE", help="Label flows from a DARPA list or a CSV of hosts and times."
+    ),
+]
+TruthZone = Annotated[
+    str | None,
+    Option(
+        "--truth-zone",
+        metavar="ZONE",
+        help="The zone of the truth's times, such as UTC, -05:00 or Europe/Prague.",
+    ),
+]
+TruthRest = Annotated[
+    Rest | None,
+    Option(
+        "--truth-rest",
+        help="What other flows are. By default benign, unless the truth lists benign ones.",
+    ),
 ]
 Config = Annotated[Path | None, Option("--config", metavar="FILE.toml", help="A file of settings.")]
 Local = Annotated[

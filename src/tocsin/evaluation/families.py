@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from pathlib import Path
 
 import polars as pl
 
@@ -61,19 +62,30 @@ SCHEMES: dict[str, dict[str, str]] = {
 }
 
 
-def to_families(labels: pl.Series, scheme: str | Mapping[str, str]) -> pl.Series:
+def to_families(
+    labels: pl.Series, scheme: str | Mapping[str, str], *, strict: bool = True
+) -> pl.Series:
     """Each label's family, by one of `SCHEMES` or a mapping of your own from label to family.
 
-    A label that a scheme does not know is refused; one that a mapping lacks stays as it is.
+    A label that a mapping lacks stays as it is. One that a scheme lacks is refused, if `strict`.
     """
     if not isinstance(scheme, str):
         return labels.replace({str(name): str(family) for name, family in scheme.items()})
     if scheme not in SCHEMES:
         raise InputError(f"{scheme}: not a scheme of families; choose from {', '.join(SCHEMES)}")
     families = {name: _family(name, scheme) for name in labels.drop_nulls().unique().sort()}
-    if strangers := [name for name, family in families.items() if family is None]:
+    if strict and (strangers := [name for name, family in families.items() if family is None]):
         raise InputError(f"{strangers[0]}: not an attack name that the {scheme} families know")
-    return labels.replace(families)
+    return labels.replace({name: family or name for name, family in families.items()})
+
+
+def read_families(path: str | Path) -> dict[str, str]:
+    """A mapping from a CSV file with the columns label and family."""
+    try:
+        table = pl.read_csv(Path(path).read_bytes(), infer_schema=False)
+        return dict(table.select(pl.col("label", "family").str.strip_chars()).drop_nulls().rows())
+    except pl.exceptions.PolarsError:
+        raise InputError(f"{path}: not a CSV file with the columns label and family") from None
 
 
 def _family(label: str, scheme: str) -> str | None:

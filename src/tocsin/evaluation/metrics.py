@@ -173,13 +173,8 @@ class Curve:
         within = self.detection_rate[self.false_alarm_rate <= budget]
         return float(within[-1]) if len(within) else np.nan
 
-    def thinned(self, points: int = 200) -> Self:
-        """About as many points, evenly spread along the curve, with the low alarm rates kept."""
-        alarms = np.nan_to_num(self.false_alarm_rate)
-        along = np.nan_to_num(self.detection_rate) + alarms + np.log10(alarms + 1e-4) / 4
-        kept = np.unique(np.searchsorted(along, np.linspace(along[0], along[-1], points)))
-        kept = np.union1d(kept, np.maximum(kept - 1, 0))
-        return type(self)(*(values[kept] for values in vars(self).values()))
+    def summary(self, budget: float) -> dict[str, float]:
+        return {"auc": self.auc, "detection_at_budget": self.detection_at(budget)}
 
 
 def measure(
@@ -187,16 +182,10 @@ def measure(
 ) -> dict[str, float]:
     """Every figure in `METRICS`. `score` ranks rows as attacks; `budget` is a false-alarm rate."""
     truth = as_labels(truth)
-    curve = None if score is None else Curve.of(truth != str(benign), score)
-    return figures(Confusion.of(truth, predicted, benign), curve, budget)
-
-
-def figures(confusion: Confusion, curve: Curve | None, budget: float) -> dict[str, float]:
-    found = confusion.summary() | {
-        "auc": curve.auc if curve else np.nan,
-        "detection_at_budget": curve.detection_at(budget) if curve else np.nan,
-    }
-    return {name: found[name] for name in METRICS}
+    found = Confusion.of(truth, predicted, benign).summary()
+    if score is not None:
+        found |= Curve.of(truth != str(benign), score).summary(budget)
+    return {name: found.get(name, np.nan) for name in METRICS}
 
 
 def attack_scores(estimator: Any, X: Any, benign: Any) -> np.ndarray | None:
