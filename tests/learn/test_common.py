@@ -145,6 +145,26 @@ def test_predicts_the_same_after_saving(cls):
     np.testing.assert_allclose(loaded.predict_proba(X), fitted(cls).predict_proba(X), atol=1e-5)
 
 
+@every_classifier
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_a_damaged_state_cannot_read_out_of_bounds(cls):
+    """A kernel that trusted one of these arrays would take the interpreter down."""
+    X = traffic(1)[0][:20]
+    state, arrays = through_a_file(fitted(cls))
+    refused = 0
+    for key, array in list(arrays.items())[:40]:
+        damaged = [array.ravel()[:0]]
+        if array.dtype.kind in "iu":
+            limits = np.iinfo(array.dtype)
+            damaged += [np.full_like(array, limit // 2) for limit in (limits.min, limits.max)]
+        for wrong in damaged:
+            try:
+                learn.from_state(state, arrays | {key: wrong}).predict(X)
+            except (ValueError, IndexError):
+                refused += 1
+    assert refused
+
+
 @pytest.mark.parametrize("name", learn.METHODS)
 def test_every_method_name_builds_a_seeded_classifier(name):
     estimator = learn.make_method(name, benign_label="normal", random_state=7)

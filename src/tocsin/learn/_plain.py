@@ -101,7 +101,7 @@ class PlainNeighbors(PlainLearner):
     @classmethod
     def of(cls, fitted: KNeighborsClassifier) -> "PlainNeighbors":
         # scikit-learn offers no public way to the rows that it memorised.
-        return cls(fitted.classes_, fitted._fit_X, fitted._y, fitted.get_params())
+        return cls(fitted.classes_, fitted._fit_X, fitted._y, chosen_settings(fitted))
 
     def __post_init__(self) -> None:
         self._search = KNeighborsClassifier(**self.settings).fit(self.rows, self.codes)
@@ -146,6 +146,10 @@ class PlainSVM(PlainLearner):
             kernel,
             fitted.break_ties,
         )
+
+    def __post_init__(self) -> None:
+        if not 0 < len(self.vectors) == len(self.coefficients):
+            raise ValueError("an SVM needs one row of coefficients for each support vector")
 
     def decision_function(self, X: np.ndarray) -> np.ndarray:
         X = np.asarray(X, dtype=np.float64)
@@ -192,6 +196,12 @@ _PLAIN_FORMS: dict[type, Any] = {
 }
 
 LEARNERS = {cls.__name__: cls for cls in _PLAIN_FORMS}
+
+
+def chosen_settings(learner: Any) -> dict[str, Any]:
+    """Those that are not defaults, so that a parameter's later removal does not break a file."""
+    defaults = type(learner)().get_params(deep=False)
+    return {k: v for k, v in learner.get_params(deep=False).items() if v != defaults[k]}
 
 
 def check_learner(learner: Any) -> None:

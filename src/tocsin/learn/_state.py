@@ -20,7 +20,7 @@ from sklearn.base import BaseEstimator
 
 from tocsin import learn
 from tocsin.errors import InputError
-from tocsin.learn._plain import LEARNERS, check_learner, to_plain
+from tocsin.learn._plain import LEARNERS, check_learner, chosen_settings, to_plain
 
 _OWN_PACKAGES = ("tocsin.learn.", "tocsin.kernels.")
 _SEQUENCES = {"list": list, "tuple": tuple}
@@ -117,10 +117,11 @@ def _encode(value: Any, arrays: dict[str, np.ndarray]) -> Any:
         return {"type": "random", "state": _encode(value.get_state(), arrays)}
     if LEARNERS.get(cls.__name__) is cls:
         check_learner(value)
-        defaults = cls().get_params(deep=False)
-        # Defaults are left out, so that a parameter's later removal does not break the file.
-        chosen = {k: v for k, v in value.get_params(deep=False).items() if v != defaults[k]}
-        return {"type": "learner", "class": cls.__name__, "parameters": each(chosen)}
+        return {
+            "type": "learner",
+            "class": cls.__name__,
+            "parameters": each(chosen_settings(value)),
+        }
     if _is_own(cls):
         # A public name outlives a move between private modules.
         public = cls.__name__ in learn.__all__ and getattr(learn, cls.__name__) is cls

@@ -64,8 +64,9 @@ class Learner:
     ) -> "Learner":
         """Fit a seeded copy of `estimator`; one that takes no weights gets a weighted resample."""
         model = clone(estimator)
-        seeds = [name for name in model.get_params() if name.split("__")[-1] == "random_state"]
-        model.set_params(**{name: int(random.randint(2**31 - 1)) for name in seeds})
+        for name, seed in model.get_params().items():
+            if name.split("__")[-1] == "random_state" and seed is None:
+                model.set_params(**{name: int(random.randint(2**31 - 1))})
         options = {}
         if weight is not None:
             rows = np.flatnonzero(weight > 0)

@@ -8,10 +8,11 @@ import numpy as np
 
 from tocsin.errors import InputError, InputWarning
 from tocsin.kernels.encoding import Encoding
-from tocsin.learn._input import DenseView, check_table
+from tocsin.learn._input import DenseView, check_table, signed_log
 from tocsin.learn._rows import distinct
 
 SCALINGS = ("log", "minmax", "none")
+_WIDEST_SPAN = 6  # of a log-scaled column
 
 
 @dataclass
@@ -102,12 +103,14 @@ def fit_view(
     view = DenseView.fit(matrix, encoding, weight, log=scaling == "log")
     if scaling == "none":
         return replace(view, centre=np.zeros_like(view.centre), scale=np.ones_like(view.scale))
+    numbers = (matrix if weight is None else matrix[weight > 0])[:, view.numeric]
+    ends = np.array([np.fmin.reduce(numbers), np.fmax.reduce(numbers)], dtype=np.float64)
+    span = np.ptp(signed_log(ends) if view.log else ends, axis=0)
     if scaling == "minmax":
         # Centring moves no row nearer to another, and keeps the mean as the fill for gaps.
-        numbers = matrix[:, view.numeric].astype(np.float64)
-        span = np.fmax.reduce(numbers) - np.fmin.reduce(numbers)
         return replace(view, scale=np.where(span > 0, span, 1.0))
-    return view
+    # Standardised, a column that is nearly always 0 would put its few other rows far from all.
+    return replace(view, scale=np.fmax(view.scale, span / _WIDEST_SPAN))
 
 
 def _check_target(X_target: Any) -> Any:

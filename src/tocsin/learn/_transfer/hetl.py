@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from tocsin.errors import InputWarning
-from tocsin.learn._adaptive import AdaptiveDetector
 from tocsin.learn._base import check_choice, check_count, check_range
+from tocsin.learn._benign import find_benign
 from tocsin.learn._transfer.base import at_most
 from tocsin.learn._transfer.correspondence import (
     match_by_centroid,
@@ -271,9 +271,7 @@ class CeHTL(HeTL):
             _, source, target = domains.in_shared_view(self.scaling)
         if self.correspondence_ == "centroid":
             return match_by_centroid(source, codes, target, random)
-        benign = AdaptiveDetector(self.benign_label)._find_benign(
-            self.classes_.tolist(), np.bincount(codes)
-        )
+        benign = find_benign(self.classes_.tolist(), np.bincount(codes), self.benign_label)
         matched = match_by_contrast(source, codes, target, benign, self.false_alarm_rate, random)
         if (flagged := np.mean(matched != benign)) > _SUSPECT_SHARE:
             message = (
