@@ -12,8 +12,7 @@ from tocsin.detection.inputs import open_for, read_records
 from tocsin.detection.judgement import Judge
 from tocsin.detection.model import Model
 from tocsin.detection.settings import Settings
-from tocsin.flows._inputs import Paths
-from tocsin.flows._read import _account_for
+from tocsin.flows import Paths
 
 
 def detect(
@@ -46,7 +45,7 @@ def detect(
         opened = open_for(engine.judge.model, inputs)
         for _ in engine.run(read_records(opened.sources, engine.judge.model)):
             pass
-        _account_for(opened)
+        opened.warn()
         return engine.finish()
 
 

@@ -234,3 +234,13 @@ def test_a_badly_wired_sensor_is_pointed_out(counts, state, duration, warning, s
         save(logs.zeek_tsv(zeek_rows([(*FLOWS[0][:5], *counts, state, duration)] * 40)))
     )
     assert [warning in message for message in report.warnings] == ([True] if warning else [])
+
+
+def test_sensors_agree_on_a_real_capture(data):
+    paths = [*data.glob("captures/benign/*alexa*"), *data.glob("logs/*alexa*")]
+    capture, *views = (read(path)[0] for path in paths)
+    assert len(views) == 3
+    size = (pl.col("src_bytes") + pl.col("dst_bytes")).sum()
+    for flows in views:
+        assert flows.n_unique(KEY) == pytest.approx(capture.n_unique(KEY), rel=0.05)
+        assert flows.select(size).item() == pytest.approx(capture.select(size).item(), rel=0.01)

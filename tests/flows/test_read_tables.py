@@ -136,3 +136,17 @@ def test_a_flow_log_as_a_table_and_a_table_as_flows(save):
     assert not {"ts", "src_ip", "dst_port", "uid"} & set(X.columns)
     with pytest.raises(InputError, match=r"a table \(KDD CSV\)"):
         read_flows(save(KDD_ROW))
+
+
+def test_later_cic_editions_have_every_column_of_2017(data):
+    first, _ = read_table(data / "tables/cicids2017/day_heads/m1.csv.gz")
+    assert first.width == 76
+    for name in ("cicids2018/SQL_Injection.csv.gz", "cicids2017-improved/Heartbleed_11.csv.gz"):
+        assert set(first.columns) < set(read_table(data / "tables" / name)[0].columns)
+
+
+def test_a_sensor_log_stays_flows_unless_it_has_lost_its_times(save):
+    rows = logs.argus_rows()
+    timeless = [{key: row[key] for key in row if key != "StartTime"} for row in rows]
+    opened = (open_inputs(save(delimited(it)), prefer="table") for it in (rows, timeless))
+    assert [inputs.sources[0].kind for inputs in opened] == ["flows", "table"]

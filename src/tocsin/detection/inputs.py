@@ -7,8 +7,7 @@ import polars as pl
 from tocsin.detection import wording
 from tocsin.detection.model import Model
 from tocsin.errors import InputError
-from tocsin.flows import Inputs, Source, open_inputs
-from tocsin.flows._inputs import Paths
+from tocsin.flows import Inputs, Paths, Source, open_inputs
 from tocsin.flows.schema import FLOW_SCHEMA
 
 

@@ -1,7 +1,7 @@
 """Inputs of every supported format, as flows or as tables."""
 
 from tocsin.flows._following import LineParser
-from tocsin.flows._inputs import Inputs, open_inputs
+from tocsin.flows._inputs import Inputs, Paths, open_inputs
 from tocsin.flows._read import read_flows, read_table
 from tocsin.flows._sources import Source
 from tocsin.flows._values import PROTOCOL_NAMES, canonical_address
@@ -17,6 +17,7 @@ __all__ = [
     "STATES",
     "Inputs",
     "LineParser",
+    "Paths",
     "ReadReport",
     "Source",
     "canonical_address",

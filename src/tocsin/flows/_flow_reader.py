@@ -10,7 +10,7 @@ from tocsin.flows._layouts.base import MISSING, Layout, Wanted, plain
 from tocsin.flows._streams import UnreadableError
 from tocsin.flows._tally import reject
 from tocsin.flows._times import Clock
-from tocsin.flows._values import canonical_addresses, mapped, protocol_name, truth
+from tocsin.flows._values import canonical_addresses, mapped, protocol_name, truths
 from tocsin.flows.report import ReadReport
 from tocsin.flows.schema import FLOW_SCHEMA, STATES
 
@@ -121,11 +121,10 @@ class FlowReader:
                 frame = reject(frame, faulty, cause, report, written)
         frame = self._check_ranges(frame, report)
 
-        tidy = {"state": _state, "service": _service, "src_local": truth, "dst_local": truth}
+        spellings = {"state": _state, "service": _service}
         frame = frame.with_columns(
-            mapped(frame[key], function, FLOW_SCHEMA[key])
-            for key, function in tidy.items()
-            if key in frame and frame[key].dtype != pl.Boolean
+            *(mapped(frame[key], function) for key, function in spellings.items() if key in frame),
+            *(truths(frame[key]) for key in ("src_local", "dst_local") if key in frame),
         )
         if "uid" in frame and str(frame["uid"].first()).strip() != str(frame["uid"].first()):
             frame = frame.with_columns(pl.col("uid").str.strip_chars())

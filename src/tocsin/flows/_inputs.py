@@ -2,12 +2,13 @@
 
 import os
 import re
+import warnings
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from tocsin.errors import InputError
+from tocsin.errors import InputError, InputWarning
 from tocsin.flows._captures import CAPTURE_MAGIC, CaptureRun, CaptureSource
 from tocsin.flows._layouts import parquet
 from tocsin.flows._recognise import Request, choose_reader, text_layout
@@ -36,6 +37,22 @@ class Inputs:
         counts = [f"{cause}: {count:,}" for cause, count in causes]
         detail = "; ".join([*counts, *examples[:1]])
         raise InputError(f"{source.name}: no {what}" + (f" ({detail})" if detail else ""))
+
+    def warn(self) -> None:
+        """After reading, `require_records`, then tell what was skipped in `InputWarning`s."""
+        self.require_records()
+        messages = [f"{name}: passed over: {cause}" for name, cause in self.passed_over]
+        for report in (source.report for source in self.sources):
+            notes = [*report.warnings, *([report.failure] if report.failure else [])]
+            if report.malformed:
+                skipped = report.malformed.total()
+                notes.insert(
+                    0, f"skipped {skipped:,} malformed of {report.records:,} {report.unit}"
+                )
+            if notes:
+                messages.append(f"{report.input}: {'; '.join(notes)}")
+        for message in messages:
+            warnings.warn(message, InputWarning, stacklevel=3)
 
 
 def open_inputs(

@@ -32,7 +32,7 @@ def read_flows(
         for source in opened.sources
         for batch in source.batches(statistics=statistics)
     ]
-    _account_for(opened)
+    opened.warn()
     return pl.concat(batches, how="diagonal")
 
 
@@ -48,7 +48,7 @@ def read_table(
     if not isinstance(inputs, Inputs):
         inputs = open_inputs(inputs, label=label, prefer="table", keep=keep)
     tables = {source: _whole_table(source, keep) for source in inputs.sources}
-    _account_for(inputs)
+    inputs.warn()
     filled = {source.name: table for source, table in tables.items() if table is not None}
     shared = _shared_columns(filled)
     labelled = any(source.labelled for source in inputs.sources)
@@ -80,15 +80,4 @@ def _shared_columns(tables: dict[str, pl.DataFrame]) -> list[str]:
     return shared
 
 
-def _account_for(inputs: Inputs) -> None:
-    inputs.require_records()
-    messages = [f"{name}: passed over: {cause}" for name, cause in inputs.passed_over]
-    for report in (source.report for source in inputs.sources):
-        notes = [*report.warnings, *([report.failure] if report.failure else [])]
-        if report.malformed:
-            skipped = report.malformed.total()
-            notes.insert(0, f"skipped {skipped:,} malformed of {report.records:,} {report.unit}")
-        if notes:
-            messages.append(f"{report.input}: {'; '.join(notes)}")
-    for message in messages:
-        warnings.warn(message, InputWarning, stacklevel=3)
+_account_for = Inputs.warn

@@ -67,7 +67,7 @@ def choose_reader(layout: Layout, request: Request) -> FlowReader | TableReader:
     if isinstance(layout, ZeekText) and not layout.path.startswith("conn"):
         raise UnrecognisedError(f"Zeek's {layout.path} log; flows are in the conn log")
     form = _flow_format(layout.names)
-    if form is not None and not (form.also_table and _better_as_table(form, layout, request)):
+    if form is not None and not _better_as_table(form, layout, request):
         if isinstance(layout, Delimited):
             layout.not_records = form.not_records
             layout.dialect = replace(layout.dialect, missing=form.missing)
@@ -86,9 +86,12 @@ def _flow_format(names: list[str]) -> FlowFormat | None:
 
 
 def _better_as_table(form: FlowFormat, layout: Layout, request: Request) -> bool:
+    found = find_columns(form, layout.names)
+    if not form.also_table:
+        # A sensor's log stays flows. Without times, it is a table that someone made from one.
+        return request.prefer == "table" and "ts" not in found and not layout.sparse
     if request.prefer == "table":
         return True
-    found = find_columns(form, layout.names)
     if lacking(form.required, found):
         return table_format(layout.names) is not None
     # Some copies of the benchmarks have their addresses replaced by numbers.

@@ -1,10 +1,8 @@
 """One opened input, read in batches."""
 
 from collections.abc import Generator, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 from copy import deepcopy
-from typing import Literal, TypeVar
+from typing import Literal
 
 import polars as pl
 
@@ -16,8 +14,7 @@ from tocsin.flows._table_reader import TableReader
 from tocsin.flows._tally import warn
 from tocsin.flows.limits import BATCH_CELLS, BATCH_ROWS
 from tocsin.flows.report import ReadReport
-
-T = TypeVar("T")
+from tocsin.threads import one_ahead
 
 
 class Source:
@@ -107,7 +104,7 @@ class RecordSource(Source):
         """The layout's batches. A file's next one is parsed while this one is being used."""
         batches = self._gathered()
         # A thread that waits on a pipe could not be interrupted.
-        for batch, parsed in _one_ahead(batches) if self.rereadable else batches:
+        for batch, parsed in one_ahead(batches) if self.rereadable else batches:
             self.report.records, self.report.failure = parsed.records, parsed.failure
             for cause, count in parsed.malformed.items():
                 self.report.malformed[cause] = count
@@ -132,11 +129,3 @@ class RecordSource(Source):
         except UnreadableError as error:
             parsed.failure = str(error)
         yield pl.concat(frames, how="vertical_relaxed") if frames else pl.DataFrame(), parsed
-
-
-def _one_ahead(items: Generator[T, None, None]) -> Iterator[T]:
-    with closing(items), ThreadPoolExecutor(1) as pool:
-        coming = pool.submit(next, items, None)
-        while (item := coming.result()) is not None:
-            coming = pool.submit(next, items, None)
-            yield item

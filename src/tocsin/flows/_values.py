@@ -76,7 +76,16 @@ def protocol_name(value: str | float) -> str | None:
     )
 
 
-def truth(value: str | float | bool) -> bool | None:
+def truths(values: pl.Series) -> pl.Series:
+    """A column of yes and no in any spelling. Zeek's is tried first, as comparing is quickest."""
+    if values.dtype == pl.String:
+        yes = values == "T"
+        if (yes | (values == "F")).all():
+            return yes
+    return values if values.dtype == pl.Boolean else mapped(values, _truth, pl.Boolean)
+
+
+def _truth(value: str | float | bool) -> bool | None:
     text = str(value).strip().lower()
     if text in ("t", "true", "1", "1.0", "yes"):
         return True

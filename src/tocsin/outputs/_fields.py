@@ -8,7 +8,7 @@ from typing import Any
 
 import polars as pl
 
-from tocsin.flows._values import PROTOCOL_NAMES
+from tocsin.flows import PROTOCOL_NAMES
 
 Record = Mapping[str, Any]  # a row of INCIDENT_SCHEMA or of EVIDENCE_SCHEMA
 Address = IPv4Address | IPv6Address

@@ -1,5 +1,7 @@
 """Argus flows as `ra` prints them (binetflow), CTU-13 among them."""
 
+from functools import lru_cache
+
 import polars as pl
 
 from tocsin.flows._formats.base import FlowFormat, Reading, either, number, text
@@ -25,6 +27,7 @@ _WORDS = {
 }
 
 
+@lru_cache(maxsize=4096)
 def _flags(word: str) -> int | None:
     """Both sides' flags in one number, the source's in the high byte."""
     word = word.strip().upper()
@@ -116,5 +119,4 @@ ARGUS = FlowFormat(
     required=("ts", "proto", "src_ip", "dst_ip", "src_port", "dst_port"),
     convert=_convert,
     missing=None,
-    also_table=True,
 )

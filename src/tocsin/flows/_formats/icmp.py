@@ -9,8 +9,7 @@ _COUNTERPARTS = REPLIES | {reply: request for request, reply in REPLIES.items()}
 
 def with_ports(frame: pl.DataFrame, icmp_type: pl.Expr, icmp_code: pl.Expr) -> pl.DataFrame:
     """Put ICMP's type and code in the port columns, and clear those of protocols without ports."""
-    protocols = set(frame["proto"].unique())
-    if protocols <= {"tcp", "udp"}:
+    if ((frame["proto"] == "tcp") | (frame["proto"] == "udp")).all():
         return frame
     icmp, has_ports = pl.col("proto") == "icmp", pl.col("proto").is_in(["tcp", "udp", "sctp"])
     kind = icmp_type.cast(pl.Int64, strict=False)

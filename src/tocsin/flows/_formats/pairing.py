@@ -84,7 +84,6 @@ def _join(records: pl.DataFrame, exact_times: bool) -> pl.DataFrame:
     outward = from_a != flipped[flow]
     # Two interfaces on a packet's path both report it: each way, only one's word counts.
     counted = it["observer"] == it["observer"][np.where(from_a, firsts[flow], replies[flow])]
-
     outward, inward = outward & counted, ~outward & counted
 
     columns = {}
@@ -111,8 +110,14 @@ def _by_key_and_time(key: np.ndarray, start: np.ndarray) -> np.ndarray:
     """The order that brings equal hashes together, each group from the earliest."""
     by_time = np.argsort(start, kind="stable")
     # One plain sort, of the hash's high bits above the rank in time, is by far the quickest.
-    low_bits = np.uint64((1 << len(key).bit_length()) - 1)
+    shift = np.uint64(len(key).bit_length())
+    low_bits = np.uint64((1 << int(shift)) - 1)
     packed = key[by_time] & ~low_bits | np.arange(len(key), dtype=np.uint64)
+    packed.sort()
+    # Ordering the groups by their first record keeps all later gathers within the cache.
+    ranks, hashes = packed & low_bits, packed >> shift
+    begins = np.r_[True, hashes[1:] != hashes[:-1]]
+    packed = ranks[begins][np.cumsum(begins) - 1] << shift | ranks
     packed.sort()
     return by_time[(packed & low_bits).view(np.int64)]
 
