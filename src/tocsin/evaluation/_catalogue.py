@@ -19,7 +19,7 @@ class DataSet:
 
 _CIC = "https://www.unb.ca/cic/datasets"
 _CIC_TERMS = "May be used and redistributed with a citation."
-_NO_LICENCE = "Public; the publisher asks for a citation."
+_PUBLIC = "Freely available; cite it, and see the publisher's page for the terms."
 _CIC_PAPER = (
     "Sharafaldin, Lashkari and Ghorbani. Toward generating a new intrusion detection dataset and "
     "intrusion traffic characterization. ICISSP 2018."
@@ -51,7 +51,7 @@ DATASETS = {
         "KDD Cup 99",
         "tables/kdd99",
         "Stolfo, Fan, Lee, Prodromidis and Chan. KDD Cup 1999 Data. UCI KDD Archive, 1999.",
-        _NO_LICENCE,
+        _PUBLIC,
         "https://kdd.ics.uci.edu/databases/kddcup99/kddcup99.html",
         "kdd",
         parts={"train": "kddcup.data_10_percent*", "test": "corrected*"},
@@ -62,7 +62,7 @@ DATASETS = {
         "tables/darpa1998",
         "Lippmann et al. Evaluating intrusion detection systems: the 1998 DARPA off-line "
         "intrusion detection evaluation. DISCEX 2000.",
-        _NO_LICENCE,
+        _PUBLIC,
         "https://www.ll.mit.edu/r-d/datasets/1998-darpa-intrusion-detection-evaluation-dataset",
         "darpa",
         parts={
@@ -102,7 +102,7 @@ DATASETS = {
         "CICIDS2017, corrected",
         "tables/cicids2017-improved",
         _CORRECTED_PAPER,
-        _NO_LICENCE,
+        _PUBLIC,
         _CORRECTED_HOME,
         "cic",
         parts={"full": "**/*day.csv*"},
@@ -124,7 +124,7 @@ DATASETS = {
         "CSE-CIC-IDS2018, corrected",
         "tables/cicids2018-improved",
         _CORRECTED_PAPER,
-        _NO_LICENCE,
+        _PUBLIC,
         _CORRECTED_HOME,
         "cic",
         parts={"full": "**/*-2018.csv*"},
@@ -149,7 +149,7 @@ DATASETS = {
         "networks/iot23",
         "Garcia, Parmisano and Erquiaga. IoT-23: a labeled dataset with malicious and benign IoT "
         "network traffic. Zenodo, 2020. doi:10.5281/zenodo.4743746",
-        _NO_LICENCE,
+        _PUBLIC,
         "https://mcfp.felk.cvut.cz/publicDatasets/IoT-23-Dataset/",
         "iot23",
         parts={"full": "**/conn.log.labeled*"},
@@ -161,7 +161,7 @@ DATASETS = {
         "networks/ctu13",
         "Garcia, Grill, Stiborek and Zunino. An empirical comparison of botnet detection methods. "
         "Computers & Security 45, 2014.",
-        _NO_LICENCE,
+        _PUBLIC,
         "https://www.stratosphereips.org/datasets-ctu13",
         "ctu13",
         parts={"full": "**/*.binetflow*"},

@@ -11,7 +11,7 @@ from tocsin.evaluation import kdd
 
 # A scheme maps each family to a pattern of lower-case names. The first family to match is taken.
 _KDD = {
-    family: "|".join([family, *(kind for kind, its in kdd.FAMILIES.items() if its == family)])
+    family: "|".join(sorted({family, *(it for it in kdd.FAMILIES if kdd.FAMILIES[it] == family)}))
     for family in kdd.CLASSES
 }
 _DARPA_ONLY = {
