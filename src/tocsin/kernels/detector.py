@@ -10,7 +10,8 @@ import numpy as np
 import polars as pl
 
 from tocsin.errors import InputError
-from tocsin.kernels.detector_parts import Base, Layer, layer_inputs
+from tocsin.kernels.detector_base import Base
+from tocsin.kernels.detector_layer import MUTED, Layer, Opinion
 from tocsin.kernels.detector_profile import to_bins
 from tocsin.kernels.detector_questions import Pool, Questions, choose_questions
 from tocsin.kernels.encoding import Encoding
@@ -25,17 +26,6 @@ class Departure(NamedTuple):
     column: str
     value: float | str | None  # None for a category that the model has not met
     typical: float | str | None
-
-
-class Opinion(NamedTuple):
-    """What the detector makes of some rows."""
-
-    score: np.ndarray  # above 0.5 for an attack
-    families: np.ndarray  # shares of the attack classes, shape (classes - 1, rows)
-    base_score: np.ndarray
-    known: np.ndarray  # whether the base's forest or the verdicts recognise an attack
-    novel: np.ndarray
-    taught: np.ndarray  # how much of the say the verdicts have, 0 to 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,8 +52,7 @@ class Detector:
             )
             and (
                 self.layer is None
-                or (self.layer.rows.shape[1], self.layer.forest.shares.shape[1])
-                == (width, size + 1)
+                or (self.layer.rows.shape[1], self.layer.n_classes) == (width, size)
             )
         ):
             raise ValueError("the detector's parts do not fit together")
@@ -78,7 +67,9 @@ class Detector:
         return self.labels[0]
 
     def assess(self, X: Any, sensitivity: float = 0.0, muted: Any = None) -> pl.DataFrame:
-        """Judge each row. `sensitivity` is added to the log-odds of `score`.
+        """Judge each row. `sensitivity` is added to the log-odds of the base's score.
+
+        On rows marked in `muted` the base cannot raise an alarm; only verdicts can.
 
         - `attack`: whether `score` is above 0.5.
         - `family`: the benign label, or else `likeliest`.
@@ -92,7 +83,7 @@ class Detector:
         def table(opinion: Opinion) -> pl.DataFrame:
             attack = opinion.score > 0.5
             likeliest = self._likeliest(opinion)
-            taught = attack != (opinion.base_score > 0.5)
+            taught = attack != opinion.base_attack
             return pl.DataFrame(
                 {
                     "attack": attack,
@@ -151,21 +142,18 @@ class Detector:
         `weight` says how many rows each row of X stands for. `flagged` marks rows on which
         another signal already alerts. A row equal to one that has a verdict is never chosen.
         """
-        matrix = self.encoding.transform(X)
-        weight = np.ones(len(matrix)) if weight is None else np.asarray(weight, np.float64)
-        flagged = np.zeros(len(matrix), bool) if flagged is None else np.asarray(flagged, bool)
-        if n < 0:
-            raise InputError("n: must not be negative")
-        if weight.shape != (len(matrix),) or not np.all(np.isfinite(weight) & (weight >= 0)):
-            raise InputError("weight: must be one finite number a row, not negative")
-        if flagged.shape != (len(matrix),):
-            raise InputError("flagged: must be one truth value a row")
-        parts = self._judge_matrix(matrix, lambda opinion: opinion, 0.0, muted)
+        if not isinstance(n, int | np.integer) or n < 0:
+            raise InputError("n: must be a whole number, not negative")
+        weight = _per_row("weight", weight, len(X), 1.0)
+        if not np.all(np.isfinite(weight) & (weight >= 0)):
+            raise InputError("weight: must be finite and not negative")
+        flagged = _per_row("flagged", flagged, len(X), False)
+        parts = self._judge(X, lambda opinion: opinion, muted=muted)
         opinion = Opinion(*(np.concatenate(field, axis=-1) for field in zip(*parts, strict=True)))
-        asked = matrix[:0] if self.layer is None else self.layer.rows
-        pool = Pool(matrix, weight, flagged, opinion.score, opinion.families, opinion.novel)
+        pool = Pool(self.encoding.transform(X), weight, flagged, opinion)
+        asked = pool.matrix[:0] if self.layer is None else self.layer.rows
         rng = np.random.default_rng([self.seed, len(asked)])
-        return choose_questions(pool, asked, self.base.space, n, rng)
+        return choose_questions(pool, asked, self.base.space, int(n), rng)
 
     def to_state(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         """The detector as JSON data and named arrays."""
@@ -205,50 +193,37 @@ class Detector:
         sensitivity: float = 0.0,
         muted: Any = None,
     ) -> list[_Result]:
+        """Encode and judge X a chunk at a time, on all cores, and finish each chunk's opinion."""
         if not np.isfinite(sensitivity):
             raise InputError("sensitivity: must be a finite number")
-        return self._judge_matrix(self.encoding.transform(X), finish, sensitivity, muted)
-
-    def _judge_matrix(
-        self,
-        matrix: np.ndarray,
-        finish: Callable[[Opinion], _Result],
-        sensitivity: float = 0.0,
-        muted: Any = None,
-    ) -> list[_Result]:
-        muted = np.zeros(len(matrix), bool) if muted is None else np.asarray(muted, bool)
+        muted = _per_row("muted", muted, len(X), False)
 
         def judge(start: int) -> _Result:
-            return finish(
-                self._opinion(
-                    matrix[start : start + _CHUNK], sensitivity, muted[start : start + _CHUNK]
-                )
-            )
+            rows = slice(start, start + _CHUNK)
+            return finish(self._opinion(self.encoding.transform(X[rows]), sensitivity, muted[rows]))
 
-        if len(matrix) <= _CHUNK:
+        if len(X) <= _CHUNK:
             return [judge(0)]
         with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as threads:
-            return list(threads.map(judge, range(0, len(matrix), _CHUNK)))
+            return list(threads.map(judge, range(0, len(X), _CHUNK)))
 
     def _opinion(self, matrix: np.ndarray, sensitivity: float, muted: np.ndarray) -> Opinion:
         positions = self.base.space.positions(matrix)
         signals = self.base.signals(matrix, positions)
-        score = _shift(_logistic(signals.known + signals.novel - self.base.threshold), sensitivity)
-        score = base_score = np.where(muted, score / 5, score)
+        log_odds = (signals.known + signals.novel - self.base.threshold) / 2 + float(sensitivity)
+        score = 0.5 + 0.5 * np.tanh(log_odds / 2)
+        score = np.where(muted, score * MUTED, score)
         families = np.zeros((len(self.labels) - 1, len(matrix)), np.float32)
         families[: len(signals.votes) - 1] = signals.votes[1:] + np.float32(1e-9)
         families /= families.sum(axis=0)
         known = signals.votes[0] < 0.5
-        taught = np.zeros_like(score)
+        opinion = Opinion(score, families, score > 0.5, known, signals.novel, np.zeros_like(score))
         if self.layer is not None:
-            votes = self.layer.forest.vote(layer_inputs(positions, signals))
-            families = votes[1:-1] + families * (votes[-1] * score + np.float32(1e-6))
-            score = families.sum(axis=0)
-            families /= score
-            known |= votes[1:-1].sum(axis=0) > 0.5
-            taught = 1 - votes[-1]
-        score = _shift(score, 0)
-        return Opinion(score, families, base_score, known, signals.novel, taught)
+            inputs = np.column_stack([positions, signals.known])
+            opinion = self.layer.revise(opinion, matrix, inputs, muted, self.base.space)
+        # An exact tie would leave the argmax of the probabilities to the order of the classes.
+        opinion.score[opinion.score == 0.5] = np.nextafter(np.float32(0.5), np.float32(0))
+        return opinion
 
     def _likeliest(self, opinion: Opinion) -> np.ndarray:
         # Ties go to the first in sorted order, as they do in an argmax of `probabilities`.
@@ -270,18 +245,11 @@ class Detector:
         return categories[int(value)] if 0 <= value < len(categories) else None
 
 
-def _logistic(log_odds: np.ndarray) -> np.ndarray:
-    return 0.5 + 0.5 * np.tanh(log_odds * np.float32(0.25))
-
-
-def _shift(score: np.ndarray, log_odds: float) -> np.ndarray:
-    score = np.clip(score, 0, 1)
-    if log_odds:
-        raised = score * np.float32(np.exp(np.clip(log_odds, -30, 30)))
-        score = raised / (raised + (1 - score))
-    # An exact tie would leave the argmax of the probabilities to the order of the classes.
-    score[score == 0.5] = np.nextafter(np.float32(0.5), np.float32(0))
-    return score
+def _per_row(name: str, values: Any, size: int, default: bool | float) -> np.ndarray:
+    array = np.full(size, default) if values is None else np.asarray(values, type(default))
+    if array.shape != (size,):
+        raise InputError(f"{name}: has {array.size} values for {size} rows")
+    return array
 
 
 def _flatten(part: Any, name: str) -> dict[str, np.ndarray]:

@@ -4,7 +4,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tocsin.kernels.detector_space import Space, cluster, draw, group_means, nearest, row_keys
+from tocsin.kernels.detector_layer import FIRST_REACH, Opinion
+from tocsin.kernels.detector_space import Space, draw, gaps, nearest, row_keys, squared_distances
+
+CANDIDATES = 1500  # rows compared pair by pair
+ROUND = 100  # questions taken from one set of candidates
+CONFIDENT = 0.15  # a score this close to 0 or 1
+UNFAMILIAR = 4.6  # novelty that one benign training row in a hundred reaches
+CHECK_EVERY = 10  # of this many questions, one checks a confident attack and one a confident benign
+MOST_VERDICTS = 500  # compared with the pool
+POWER = 3
+FLOOR = 0.002
+STRANGE = 0.02
+RARE = 0.5
+RADIUS = 0.9
 
 
 class Pool(NamedTuple):
@@ -13,13 +26,11 @@ class Pool(NamedTuple):
     matrix: np.ndarray
     weight: np.ndarray
     flagged: np.ndarray
-    score: np.ndarray
-    families: np.ndarray
-    novel: np.ndarray
+    opinion: Opinion
 
 
 class Questions(NamedTuple):
-    """A batch of questions, the most useful first."""
+    """A batch of questions."""
 
     position: np.ndarray  # of each question's row
     reason: list[str]  # uncertain, unfamiliar, confident attack or confident benign
@@ -30,23 +41,124 @@ class Questions(NamedTuple):
 def choose_questions(
     pool: Pool, asked: np.ndarray, space: Space, n: int, rng: np.random.Generator
 ) -> Questions:
-    """Cluster the doubtful rows, and ask about the middle of each cluster."""
-    weight = pool.weight * ~np.isin(row_keys(pool.matrix), row_keys(asked))
-    doubt = 1 - np.maximum(1 - pool.score, pool.score * pool.families.max(axis=0))
-    sample, worth = draw(weight * (doubt + 0.01 + 0.1 * pool.flagged), 3000, rng)
-    if not len(sample) or not n:
-        return Questions(sample[:0], [], worth[:0], np.full(len(weight), -1))
-    points = space.points(pool.matrix)
-    groups = cluster(points[sample], worth, n, rng)
-    centres = group_means(points[sample], worth, groups)
-    position = np.unique(sample[nearest(centres, points[sample])])
-    of_row = nearest(points, points[position])
-    reason = [
-        "uncertain"
-        if doubt[row] > 0.2
-        else "confident attack"
-        if pool.score[row] > 0.5
-        else "confident benign"
-        for row in position
-    ]
-    return Questions(position, reason, np.bincount(of_row, pool.weight, len(position)), of_row)
+    """Ask, one after another, about the row that would settle the most remaining doubt."""
+    keys = row_keys(pool.matrix)
+    is_open = ~np.isin(keys, row_keys(asked))
+    # Equal rows make one candidate, which carries the worth of them all.
+    _, first, same = np.unique(keys, return_index=True, return_inverse=True)
+    worth = np.zeros(len(keys))
+    worth[first] = np.bincount(same, pool.weight * is_open * _doubt(pool), len(first))
+    if len(asked) > MOST_VERDICTS:
+        asked = asked[rng.choice(len(asked), MOST_VERDICTS, replace=False)]
+    points = space.points(np.vstack([asked, pool.matrix]))
+    answered, points = points[: len(asked)], points[len(asked) :]
+
+    score = pool.opinion.score
+    sides = (score > 1 - CONFIDENT, score < CONFIDENT)
+    chosen: list[int] = []
+    while len(chosen) < n and worth.any():
+        known = np.vstack([answered, points[chosen[-MOST_VERDICTS:]]])
+        chosen += _choose_round(points, worth, sides, known, min(n - len(chosen), ROUND), rng)
+        worth[chosen] = 0
+    position = np.array(chosen, np.intp)
+
+    of_row = _followers(points, position, answered, score > 0.5)
+    of_row[~is_open] = -1
+    twin = np.full(len(first), -1)
+    twin[same[position]] = np.arange(len(position))
+    of_row = np.where(twin[same] >= 0, twin[same], of_row)
+    similar = np.bincount(of_row + 1, pool.weight, len(position) + 1)[1:]
+    return Questions(position, [_reason(pool, row) for row in position], similar, of_row)
+
+
+def _doubt(pool: Pool) -> np.ndarray:
+    """How much a verdict is wanted on each row: never quite zero."""
+    opinion = pool.opinion
+    shares = np.vstack([1 - opinion.score, opinion.score * opinion.families])
+    best, second = shares[0], np.zeros_like(opinion.score)
+    for share in shares[1:]:
+        best, second = np.maximum(best, share), np.maximum(second, np.minimum(best, share))
+    unchecked = np.clip(1 - opinion.taught, 0.05, 1)
+    wanted = (1 - (best - second)) ** POWER + FLOOR * unchecked
+    wanted += (STRANGE * (opinion.novel > UNFAMILIAR) + 0.3 * pool.flagged) * unchecked**POWER
+    if RARE:
+        totals = shares @ pool.weight + 5
+        wanted *= (totals.mean() / totals) ** RARE @ shares
+    return wanted
+
+
+def _choose_round(
+    points: np.ndarray,
+    worth: np.ndarray,
+    sides: tuple[np.ndarray, np.ndarray],
+    answered: np.ndarray,
+    n: int,
+    rng: np.random.Generator,
+) -> list[int]:
+    """Up to n questions, a few of them among the confident rows of each side."""
+    checks = (n + CHECK_EVERY // 2) // CHECK_EVERY
+    chosen: list[int] = []
+    for among, size, candidates in (
+        *((side, checks, CANDIDATES // 4) for side in sides),
+        (True, n, CANDIDATES),
+    ):
+        left = worth * among
+        left[chosen] = 0
+        rows, stands_for = draw(left, candidates, rng)
+        size = min(size, n - len(chosen), len(rows))
+        if size:
+            chosen += rows[
+                _cover(points[rows], stands_for, answered, points[chosen], size)
+            ].tolist()
+    # The checks were chosen first so that the others could avoid them, but they are asked last.
+    return chosen[2 * checks :] + chosen[: 2 * checks]
+
+
+def _cover(
+    points: np.ndarray, worth: np.ndarray, answered: np.ndarray, pending: np.ndarray, n: int
+) -> list[int]:
+    """Greedily pick the n points that settle the most worth.
+
+    A question settles a row by as much as it is nearer than the row's nearest verdict. The scale
+    therefore shrinks by itself where verdicts are dense, and stays wide where there are none.
+    """
+    distances = np.sqrt(squared_distances(np.vstack([points, pending]), points))
+    radius = gaps(points, answered) if len(answered) else np.median(distances[:50])
+    settles = np.maximum(1 - distances / np.float32(RADIUS * radius + 1e-3), 0)
+    np.fill_diagonal(settles, 1)
+    settles, before = settles[: len(points)], settles[len(points) :]
+    left = (worth / worth.max()).astype(np.float32) * (1 - before).prod(axis=0)
+    chosen: list[int] = []
+    for _ in range(n):
+        gain = settles @ left
+        gain[chosen] = -1
+        chosen.append(int(gain.argmax()))
+        left *= 1 - settles[chosen[-1]]
+    return chosen
+
+
+def _followers(
+    points: np.ndarray, position: np.ndarray, answered: np.ndarray, attack: np.ndarray
+) -> np.ndarray:
+    """Each row's question: the nearest, if in reach, judged alike and nearer than any verdict."""
+    of_row = np.full(len(points), -1)
+    for start in range(0, len(points) if len(position) else 0, 4096):
+        rows = slice(start, start + 4096)
+        question = nearest(points[rows], points[position])
+        offset = points[rows] - points[position[question]]
+        gap = np.sqrt(np.einsum("ij,ij->i", offset, offset))
+        close = np.flatnonzero((gap < FIRST_REACH) & (attack[rows] == attack[position[question]]))
+        close = close[gap[close] < gaps(points[rows][close], answered)]
+        of_row[start + close] = question[close]
+    return of_row
+
+
+def _reason(pool: Pool, row: int) -> str:
+    opinion = pool.opinion
+    score = opinion.score[row]
+    if opinion.novel[row] > UNFAMILIAR and not opinion.known[row] and opinion.taught[row] < 0.5:
+        return "unfamiliar"
+    if score > 1 - CONFIDENT:
+        return "confident attack"
+    # A row that another signal alerts on is disputed, however sure this model is.
+    return "confident benign" if score < CONFIDENT and not pool.flagged[row] else "uncertain"

@@ -69,13 +69,27 @@ class Space:
         return np.where(self.is_text, np.rint(values), values).astype(np.float32)
 
     def points(self, matrix: np.ndarray, columns: np.ndarray | bool = True) -> np.ndarray:
-        """Rows as points whose Euclidean distances are meaningful, from the chosen columns."""
-        numbers = ((self.positions(matrix) - self.centre) / self.spread)[:, ~self.is_text & columns]
-        parts = [np.nan_to_num(np.clip(numbers, -8, 8))]
-        for column in np.flatnonzero(self.is_text & columns):
-            codes = np.nan_to_num(matrix[:, column], nan=-2).astype(np.intp) % _INDICATORS
-            parts.append(codes[:, None] == np.unique(codes))
-        return np.hstack(parts, dtype=np.float32)
+        """Rows as points, from the chosen columns. Only points from one call can be compared.
+
+        Two rows that differ by one spread in every column are at distance 1.
+        """
+        numeric = ~self.is_text & columns
+        texts = [
+            np.nan_to_num(matrix[:, column], nan=-2).astype(np.intp) % _INDICATORS
+            for column in np.flatnonzero(self.is_text & columns)
+        ]
+        # Each category that is present gets the next free place.
+        places = [np.cumsum(np.bincount(codes, minlength=1) > 0) for codes in texts]
+        start = int(numeric.sum())
+        points = np.zeros((len(matrix), start + sum(p[-1] for p in places)), np.float32)
+        scale = np.float32((start + len(texts)) ** -0.5)
+        numbers = ((self.positions(matrix) - self.centre) / self.spread)[:, numeric]
+        numbers[np.isnan(numbers)] = 0
+        points[:, :start] = np.clip(numbers, -8, 8) * scale
+        for codes, place in zip(texts, places, strict=True):
+            points[np.arange(len(matrix)), start - 1 + place[codes]] = scale
+            start += place[-1]
+        return points
 
 
 @numba.njit(cache=True, nogil=True)
@@ -126,13 +140,18 @@ def squared_distances(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
     return np.maximum(distances, 0, out=distances)
 
 
+def gaps(points: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """The distance from each point to the nearest of the others."""
+    return np.sqrt(squared_distances(others, points).min(axis=0, initial=np.inf))
+
+
 def cluster(
     points: np.ndarray, weight: np.ndarray, k: int, rng: np.random.Generator, rounds: int = 5
 ) -> np.ndarray:
     """Weighted k-means, seeded as k-means++ is. Gives each point's group, of at most k."""
     seeds = np.empty((0, points.shape[1]), np.float32)
     gap = np.full(len(points), np.inf)
-    while len(seeds) < k and gap.max() > 1e-3:
+    while len(seeds) < k and gap.max() > 3e-5:
         # Many seeds are wanted only of many points, where drawing several at once does no harm.
         chance = weight * gap if len(seeds) else weight
         new = points[draw(chance, min(1 + len(seeds) // 8, k - len(seeds)), rng)[0]]

@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from tocsin.errors import InputError
 from tocsin.kernels.detector import Departure, Detector
+from tocsin.kernels.detector_layer import ANY_ATTACK
 from tocsin.kernels.detector_questions import Questions
 from tocsin.kernels.encoding import Encoding
 from tocsin.learn._adaptive_base import fit_base
@@ -20,7 +21,7 @@ from tocsin.learn._adaptive_layer import fit_layer
 from tocsin.learn._benign import find_benign, sounds_benign
 from tocsin.learn._input import TableInputMixin, check_input, check_table, check_training
 
-_ANY_ATTACK = "attack"
+_ATTACK = "attack"
 
 
 class AdaptiveDetector(TableInputMixin, ClassifierMixin, BaseEstimator):
@@ -169,7 +170,7 @@ class AdaptiveDetector(TableInputMixin, ClassifierMixin, BaseEstimator):
 
         base_labels = old.labels[: old.base.forest.shares.shape[1]]
         labels = base_labels + sorted({*old.labels, *given} - {*base_labels, None})
-        position = {label: at for at, label in enumerate(labels)} | {None: -1}
+        position = {label: at for at, label in enumerate(labels)} | {None: ANY_ATTACK}
         categories = {
             name: known[: old.base_categories[name]] + sorted(known[old.base_categories[name] :])
             for name, known in old.encoding.extended(X).categories.items()
@@ -178,9 +179,10 @@ class AdaptiveDetector(TableInputMixin, ClassifierMixin, BaseEstimator):
         rows = np.array(encoding.transform(X))
         classes = np.array([position[label] for label in given], np.int32)[codes]
         if old.layer is not None:
-            moved = np.array([position[label] for label in (*old.labels, None)], np.int32)
+            moved = {at: position[label] for at, label in enumerate(old.labels)}
+            earlier = [moved.get(verdict, ANY_ATTACK) for verdict in old.layer.verdicts.tolist()]
             rows = np.vstack([_recode(old.layer.rows, old.encoding, encoding), rows])
-            classes = np.concatenate([moved[old.layer.verdicts], classes])
+            classes = np.concatenate([earlier, classes], dtype=np.int32)
         layer = fit_layer(old.base, rows, classes, len(labels), old.seed)
         return self._adopt(replace(old, labels=labels, encoding=encoding, layer=layer))
 
@@ -206,7 +208,7 @@ class AdaptiveDetector(TableInputMixin, ClassifierMixin, BaseEstimator):
             return labels[labels.index(verdict)]
         if sounds_benign(verdict):
             return labels[0]
-        if str(verdict).strip().lower() == _ANY_ATTACK:
+        if str(verdict).strip().lower() == _ATTACK:
             return None
         if isinstance(verdict, str) != isinstance(labels[0], str) or verdict == "":
             raise InputError(f"verdicts: {verdict!r} is not a label like {labels[0]!r}")
@@ -215,9 +217,9 @@ class AdaptiveDetector(TableInputMixin, ClassifierMixin, BaseEstimator):
 
 def _other_label(benign: Any) -> Any:
     """The attack class of a model that met none."""
-    if benign == _ANY_ATTACK:
-        raise InputError(f"benign_label: cannot be {_ANY_ATTACK!r}")
-    return _ANY_ATTACK if isinstance(benign, str) else type(benign)(not benign)
+    if benign == _ATTACK:
+        raise InputError(f"benign_label: cannot be {_ATTACK!r}")
+    return _ATTACK if isinstance(benign, str) else type(benign)(not benign)
 
 
 def _distinct_verdicts(verdicts: Any, n_rows: int) -> tuple[list[Any], np.ndarray]:

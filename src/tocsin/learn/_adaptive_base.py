@@ -8,10 +8,10 @@ from joblib import Parallel, delayed
 from scipy.ndimage import gaussian_filter1d
 from sklearn.tree import ExtraTreeClassifier
 
-from tocsin.kernels.detector_parts import Base, Forest, Tail
+from tocsin.kernels.detector_base import Base, Forest, Tail, is_split
 from tocsin.kernels.detector_profile import BINS, MISSING, Profile, to_bins
 from tocsin.kernels.detector_space import Space, cluster, draw, group_means, nearest, row_keys
-from tocsin.learn._export import export_trees
+from tocsin.learn._export import export_splits
 
 TREES = 48
 ROWS_PER_TREE = 30_000
@@ -54,7 +54,7 @@ def fit_base(
     profile = _fit_profile(matrix[rows], stands_for, space, is_context, rng)
 
     held_weight = weight[held_out]
-    suspicion = forest.vote(positions[held_out])[1:].sum(axis=0)
+    suspicion = forest.vote(positions[held_out], is_split)[1:].sum(axis=0)
     novelty = profile.novelty(to_bins(matrix[held_out], positions[held_out], is_text))
     known = _fit_tail(suspicion, held_weight, top=1.001)
     novel = _fit_tail(novelty, held_weight, top=4.0 * novelty.max() + 8)
@@ -101,7 +101,7 @@ def _fit_forest(
         return tree.fit(sample, classes[rows], stands_for / stands_for.mean())
 
     grown = Parallel(n_jobs=-1, prefer="threads")(delayed(grow)(r) for r in rng.spawn(TREES))
-    trees, _ = export_trees(grown)
+    trees = export_splits(grown)
     shares = np.concatenate([_leaf_shares(tree, n_classes) for tree in grown])
     trees = replace(trees, column=columns[trees.column].astype(np.int32))
     return Forest(trees, shares.astype(np.float16))
@@ -176,22 +176,21 @@ def _fit_prototypes(
     weight: np.ndarray,
     space: Space,
     rng: np.random.Generator,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Averages of like rows of one class, with that class and their share of its weight."""
+) -> tuple[np.ndarray, np.ndarray]:
+    """Averages of like rows of one class, and that class."""
     sizes = np.bincount(classes)
     quota = np.sqrt(sizes)
     quota[0] = max(quota[0], quota[1:].sum())
     quota = np.ceil(PROTOTYPES * quota / quota.sum()).astype(int)
-    parts = [(matrix[:0], np.zeros(0, np.int32), np.zeros(0))]
+    parts = [(matrix[:0], np.zeros(0, np.int32))]
     for label in np.flatnonzero(sizes >= SMALLEST_GROUP):
         rows, stands_for = draw(np.sqrt(weight) * (classes == label), 12 * quota[label], rng)
         k = max(min(quota[label], len(rows) // SMALLEST_GROUP), 1)
         groups = _group(space.points(matrix[rows]), stands_for, k, rng)
-        shares = np.bincount(groups, stands_for) / stands_for.sum()
         averages = _average(matrix[rows], stands_for, groups, space)
-        parts.append((averages, np.full(len(shares), label, np.int32), shares))
-    prototypes, labels, shares = map(np.concatenate, zip(*parts, strict=True))
-    return prototypes, labels, shares
+        parts.append((averages, np.full(len(averages), label, np.int32)))
+    prototypes, labels = map(np.concatenate, zip(*parts, strict=True))
+    return prototypes, labels
 
 
 def _group(points: np.ndarray, weight: np.ndarray, k: int, rng: np.random.Generator) -> np.ndarray:

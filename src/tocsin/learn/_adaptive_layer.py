@@ -1,26 +1,59 @@
 """Grow the default detector's layer from verdicts and the base's prototypes."""
 
 import numpy as np
-from sklearn.ensemble import ExtraTreesClassifier
+from sklearn import config_context
+from sklearn.tree import ExtraTreeClassifier
 
-from tocsin.kernels.detector_parts import Base, Forest, Layer, layer_inputs
-from tocsin.learn._adaptive_base import merge_duplicates
-from tocsin.learn._export import export_trees
+from tocsin.kernels.detector_base import Base, Forest
+from tocsin.kernels.detector_layer import ATTACK_PROTOTYPE, BENIGN_PROTOTYPE, FIRST_REACH, Layer
+from tocsin.kernels.detector_space import gaps, row_keys
+from tocsin.learn._export import export_splits
+
+TREES = 48
+VERDICT_WEIGHT = 20  # against a prototype's 1
+# Each tree sees only some prototypes, so that in some trees a verdict carries further.
+BENIGN_SHOWN, ATTACKS_SHOWN = 0.25, 0.6
+MOST_ANCHORS = 64  # of each kind; so many have a boundless reach
+MF = "sqrt"
 
 
 def fit_layer(base: Base, rows: np.ndarray, verdicts: np.ndarray, size: int, seed: int) -> Layer:
-    """Fit on encoded rows and their classes, of which there are `size`; -1 is any attack."""
-    matrix, classes, weight = merge_duplicates(rows, verdicts, np.ones(len(rows)))
-    taught = len(matrix)
-    matrix = np.vstack([matrix, base.prototypes])
+    """Fit on encoded rows and their verdicts among `size` classes, whatever their order."""
+    order = np.lexsort([verdicts, row_keys(rows)])
+    rows, verdicts = rows[order], verdicts[order]
+    matrix = np.vstack([rows, base.prototypes])
     positions = base.space.positions(matrix)
-    signals = base.signals(matrix, positions)
-    classes = np.where(classes < 0, 1 + signals.votes[1:, :taught].argmax(axis=0), classes)
-    targets = np.concatenate([classes, np.full(len(base.prototypes), size)])
-    weight = np.concatenate([20 * weight, np.ones(len(base.prototypes))])
-    grown = ExtraTreesClassifier(32, random_state=seed)
-    grown.fit(layer_inputs(positions, signals), targets, weight)
-    trees, values = export_trees(grown.estimators_)
-    shares = np.zeros((len(values), size + 1), np.float16)
-    shares[:, grown.classes_] = values
-    return Layer(rows, verdicts, Forest(trees, shares))
+    inputs = np.column_stack([positions, base.signals(matrix, positions).known])
+    classes = np.concatenate([verdicts, base.prototype_classes])
+    is_benign = base.prototype_classes == 0
+    outputs = np.concatenate([verdicts, np.where(is_benign, BENIGN_PROTOTYPE, ATTACK_PROTOTYPE)])
+    weight = np.where(np.arange(len(matrix)) < len(rows), float(VERDICT_WEIGHT), 1.0)
+    chance = np.where(is_benign, BENIGN_SHOWN, ATTACKS_SHOWN)
+
+    rng = np.random.default_rng(seed)
+    grown, shares = [], []
+    for _ in range(TREES):
+        shown = np.flatnonzero(rng.random(len(chance)) < chance)
+        sample = np.concatenate([np.arange(len(rows)), len(rows) + shown])
+        tree = ExtraTreeClassifier(max_features=MF, random_state=int(rng.integers(2**31)))
+        with config_context(skip_parameter_validation=True):
+            grown.append(tree.fit(inputs[sample], classes[sample], weight[sample]))
+        totals = np.zeros((tree.tree_.node_count, size + 3))
+        np.add.at(totals, (tree.tree_.apply(inputs[sample]), outputs[sample]), weight[sample])
+        totals = totals[tree.tree_.children_left < 0]
+        shares.append(totals / totals.sum(axis=1, keepdims=True))
+    forest = Forest(export_splits(grown), np.concatenate(shares).astype(np.float16))
+    return Layer(rows, verdicts, _anchors(base.space.points(rows), verdicts != 0), forest)
+
+
+def _anchors(points: np.ndarray, is_attack: np.ndarray) -> np.ndarray:
+    """Of each kind of verdict, a few that lie close to all: a hundred near-copies count as one."""
+    anchors = []
+    for kind in (is_attack, ~is_attack):
+        gap = np.where(kind, np.inf, 0)
+        for _ in range(MOST_ANCHORS):
+            if gap.max() < FIRST_REACH / 4:
+                break
+            anchors.append(gap.argmax())
+            gap = np.minimum(gap, gaps(points, points[anchors[-1:]]))
+    return np.array(anchors, np.int32)

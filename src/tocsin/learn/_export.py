@@ -8,12 +8,15 @@ import numpy as np
 from tocsin.kernels.trees import Nodes, Trees
 
 
-def export_trees(estimators: Sequence[Any]) -> tuple[Trees, np.ndarray]:
-    """Flatten fitted decision trees; also return each leaf's class shares (or predicted values)."""
-    fitted = [estimator.tree_ for estimator in estimators]
-    trees = Trees.from_nodes(
+def export_splits(estimators: Sequence[Any]) -> Trees:
+    """Flatten fitted decision trees. Leaves keep the order that they have in `tree_`."""
+    return Trees.from_nodes(
         Nodes(t.feature, t.threshold, t.children_left, t.children_right, t.missing_go_to_left)
-        for t in fitted
+        for t in (estimator.tree_ for estimator in estimators)
     )
-    values = np.concatenate([t.value[t.children_left < 0] for t in fitted])
-    return trees, values.reshape(len(values), -1)
+
+
+def export_trees(estimators: Sequence[Any]) -> tuple[Trees, np.ndarray]:
+    """Flatten one ensemble's trees; also return each leaf's class shares (or predicted values)."""
+    values = np.concatenate([e.tree_.value[e.tree_.children_left < 0] for e in estimators])
+    return export_splits(estimators), values.reshape(len(values), -1)

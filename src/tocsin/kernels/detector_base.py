@@ -1,5 +1,6 @@
-"""The default detector's two halves: the frozen base, and the layer that verdicts add."""
+"""The default detector's base: all that it learns from training rows."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -10,7 +11,7 @@ from tocsin.kernels.detector_profile import Profile, to_bins
 from tocsin.kernels.detector_space import Space
 from tocsin.kernels.trees import Trees
 
-FIRST_TREES = 8  # where these agree, the rest of a forest is not consulted
+FIRST_TREES = 8  # most rows are settled by these, and meet no others
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,12 +34,15 @@ class Forest:
     def _wide_shares(self) -> np.ndarray:
         return self.shares.astype(np.float32)
 
-    def vote(self, rows: np.ndarray, careful: np.ndarray | bool = False) -> np.ndarray:
-        """The mean shares, shape (outputs, rows). Rows marked `careful` meet every tree."""
+    def vote(self, rows: np.ndarray, in_doubt: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+        """The mean shares, shape (outputs, rows).
+
+        `in_doubt` is shown the vote of the first trees, and says which rows need the rest.
+        """
         size = len(self.trees.roots)
         first = self.trees.total(rows, self._wide_shares, slice(FIRST_TREES))
         votes = np.ascontiguousarray(first.T) / np.float32(min(FIRST_TREES, size))
-        again = np.flatnonzero((votes.max(axis=0) < 0.98) | careful)
+        again = np.flatnonzero(in_doubt(votes))
         rest = self.trees.total(rows[again], self._wide_shares, slice(FIRST_TREES, None))
         votes[:, again] = (first[again] + rest).T / np.float32(size)
         return votes
@@ -82,7 +86,6 @@ class Base:
     threshold: float  # on the sum of the two kinds of evidence
     prototypes: np.ndarray  # averages of training rows, which stand in for them under verdicts
     prototype_classes: np.ndarray
-    prototype_weights: np.ndarray
 
     def __post_init__(self) -> None:
         classes, width = self.prototype_classes, len(self.space.low)
@@ -91,41 +94,18 @@ class Base:
             and self.prototypes.shape == (classes.size, width)
             and self.prototypes.dtype == np.float32
             and self.profile.typical.shape[1] == width > self.forest.trees.column.max()
-            and classes.shape == self.prototype_weights.shape == (classes.size,)
+            and classes.shape == (classes.size,)
             and classes.dtype == np.int32
             and np.all((classes >= 0) & (classes < self.forest.shares.shape[1]))
-            and np.all(np.isfinite(self.prototype_weights) & (self.prototype_weights > 0))
         ):
             raise ValueError("the base model's parts do not fit together")
 
     def signals(self, matrix: np.ndarray, positions: np.ndarray) -> Signals:
         novel = self.novel(self.profile.novelty(to_bins(matrix, positions, self.space.is_text)))
-        votes = self.forest.vote(positions)
+        votes = self.forest.vote(positions, is_split)
         return Signals(votes, self.known(votes[1:].sum(axis=0)), novel)
 
 
-@dataclass(frozen=True, eq=False)
-class Layer:
-    """The verdicts so far, and a forest grown from them.
-
-    The forest has an output for each class, and a last one for leaving a row to the base.
-    """
-
-    rows: np.ndarray  # encoded
-    verdicts: np.ndarray  # classes, or -1 for an attack of no stated family
-    forest: Forest
-
-    def __post_init__(self) -> None:
-        if not (
-            self.rows.ndim == 2
-            and self.rows.dtype == np.float32
-            and self.verdicts.shape == (len(self.rows),)
-            and self.verdicts.dtype == np.int32
-            and np.all((self.verdicts >= -1) & (self.verdicts < self.forest.shares.shape[1] - 1))
-        ):
-            raise ValueError("the verdicts are not usable")
-
-
-def layer_inputs(positions: np.ndarray, signals: Signals) -> np.ndarray:
-    """What the layer's trees test: the row, and the base's opinion of it."""
-    return np.column_stack([positions, signals.known, signals.novel])
+def is_split(votes: np.ndarray) -> np.ndarray:
+    """Whether the trees disagree on each row."""
+    return votes.max(axis=0) < 0.98
