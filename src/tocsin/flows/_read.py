@@ -78,6 +78,3 @@ def _shared_columns(tables: dict[str, pl.DataFrame]) -> list[str]:
         message = f"left out the columns that only some inputs have: {', '.join(lost)}"
         warnings.warn(message, InputWarning, stacklevel=3)
     return shared
-
-
-_account_for = Inputs.warn
