@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 
+from tocsin.detection.model import Model
 from tocsin.detection.settings import Settings
 from tocsin.detection.training import Examples, find_benign_label
 from tocsin.errors import InputError
@@ -18,6 +19,7 @@ from tocsin.features.matrix import SITE_COLUMNS
 from tocsin.kernels.encoding import column_names, is_frame
 
 ATTACK = "attack"
+MAX_CLASSES = 1000
 _BENIGN_WORDS = ("benign", "normal", "normal.", "0", "0.0", "false")
 
 
@@ -116,22 +118,20 @@ class Labels:
     families: str | Mapping[Any, str] | None
 
     @classmethod
-    def settle(cls, sides: list[Data], plan: Plan, *, trains: bool) -> Self:
-        counts = pl.concat(
-            it.y.drop_nulls().value_counts().sort("count", "label") for it in sides[::-1]
-        )
-        spellings = {name.lower(): name for name in counts["label"]}
-        given = None if plan.benign_label is None else str(plan.benign_label)
-        usual = [name for name in sides[0].y.drop_nulls().unique() if name.lower() in _BENIGN_WORDS]
-        if given is None and usual:
-            given = min(usual, key=lambda name: _BENIGN_WORDS.index(name.lower()))
-        present = pl.Series(list(spellings.values()), dtype=pl.String)
-        if given is None and not trains and len(present) and sides[0].traffic:
-            benign = "benign"  # a capture may hold nothing but an attack
-        else:
-            benign = find_benign_label(
-                Examples("table", sides[0].name, pl.DataFrame(), present), given
+    def settle(cls, sides: list[Data], plan: Plan, models: list[Model]) -> Self:
+        """Labels that differ only in letter case take the training data's commonest spelling."""
+        if bare := [side.name for side in sides if not side.y.count()]:
+            raise InputError(
+                f"{bare[0]}: no labels; name their column with --label, or give --truth"
             )
+        counts = [side.y.drop_nulls().value_counts().sort("count", "label") for side in sides]
+        spellings = {name.lower(): name for name in pl.concat(counts[::-1])["label"]}
+        if len(spellings) > MAX_CLASSES:
+            raise InputError(
+                f"{sides[0].name}: has {len(spellings):,} different labels, over the limit of "
+                f"{MAX_CLASSES:,}; is that the label column?"
+            )
+        benign = _find_benign(sides[0], spellings, plan.benign_label, models)
         # One data set says "normal" where another says "BENIGN".
         synonyms = [benign.lower(), *(_BENIGN_WORDS if plan.benign_label is None else ())]
         if isinstance(plan.families, str):
@@ -148,12 +148,27 @@ class Labels:
         return to_families(labels, self.families, strict=strict) if self.families else labels
 
 
+def _find_benign(data: Data, spellings: dict[str, str], given: Any, models: list[Model]) -> str:
+    if given is None:
+        if usual := [spellings[word] for word in _BENIGN_WORDS if word in spellings]:
+            return next((name for name in usual if (data.y == name).any()), usual[0])
+        # A saved model knows its own word, and may be scored on nothing but attacks.
+        for model in models:
+            if data.traffic or {name.lower() for name in class_names(model)} & set(spellings):
+                return str(model.about.benign_label)
+    present = pl.Series(list(spellings.values()), dtype=pl.String)
+    examples = Examples("table", data.name, pl.DataFrame(), present)
+    return find_benign_label(examples, None if given is None else str(given))
+
+
+def class_names(model: Model) -> list[str]:
+    return [str(it) for it in (model.scorer.labels if model.adapts else model.scorer.classes_)]
+
+
 def make_ready(sides: list[Data], labels: Labels, plan: Plan) -> list[Data]:
     """Keep the labelled rows, translate their labels and number their copies."""
     ready = []
     for side in sides:
-        if not side.y.count():
-            raise InputError(f"{side.name}: no labels; name them with --label or --truth")
         if side.y.has_nulls():
             side = side.take(np.flatnonzero(side.y.is_not_null()))
         side = side.having(label=labels.translate(side.y, strict=True))
@@ -167,7 +182,7 @@ def make_ready(sides: list[Data], labels: Labels, plan: Plan) -> list[Data]:
     ready = [side.having(group=numbers) for side, numbers in zip(ready, groups, strict=False)]
 
     if plan.distinct:
-        key = pl.struct("group", "label", "^network$" if plan.protocol == "network" else "^$")
+        key = pl.struct("group", "label", pl.col("^network$"))
         firsts = (side.rows.select(key.is_first_distinct()).to_series() for side in ready)
         ready = [it.take(np.flatnonzero(first)) for it, first in zip(ready, firsts, strict=True)]
     return ready

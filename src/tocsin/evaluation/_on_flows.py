@@ -17,7 +17,8 @@ from tocsin.detection.record import FAMILIES, SEVERITIES
 from tocsin.detection.settings import SENSITIVITIES
 from tocsin.errors import InputError
 from tocsin.evaluation._contenders import Contender, Outcome, Stopwatch
-from tocsin.evaluation._data import ATTACK, Data
+from tocsin.evaluation._data import ATTACK, Data, class_names
+from tocsin.evaluation._folds import Fold
 from tocsin.evaluation._on_tables import round_size
 from tocsin.evaluation.plan import Plan
 from tocsin.flows.schema import BENIGN
@@ -30,10 +31,10 @@ _PATIENCE = 20  # rounds of questions in a row that nobody can answer
 
 
 def outcomes(
-    contender: Contender, train: Data, test: Data, pool: Data, benign: str, plan: Plan, seed: int
+    contender: Contender, fold: Fold, benign: str, plan: Plan, seed: int
 ) -> Iterator[Outcome]:
-    """The answers for `test` at each of the plan's stops. Verdicts are on flows of `pool`."""
-    watch = Stopwatch()
+    """The answers for the fold's test rows, at each of the plan's stops."""
+    train, test, pool, watch = fold.train, fold.test, fold.pool, Stopwatch()
     model = contender.model or _fit(contender, train, test, benign, plan, seed, watch)
     if plan.verdicts and not (model.adapts or contender.model):
         raise InputError(f"{contender.name}: on flows, only adaptive learns from verdicts")
@@ -51,11 +52,9 @@ def outcomes(
             with watch.timing("predict"):
                 decided = _detect(judge, traffic, plan)
             found = test.rows.join(decided, ["input", "row"], "left", maintain_order="left")
-            scorer = judge.model.scorer
-            knows = FAMILIES if plan.behaviours else getattr(scorer, "classes_", None)
-            knows = scorer.labels if knows is None else knows
+            knows = list(FAMILIES) if plan.behaviours else class_names(judge.model)
             score = found["score"].to_numpy()
-            yield Outcome(given, found["family"], score, list(map(str, knows)), dict(watch.seconds))
+            yield Outcome(given, found["family"], score, knows, dict(watch.seconds))
 
 
 def _fit(

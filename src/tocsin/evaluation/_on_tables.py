@@ -10,6 +10,7 @@ from tocsin import learn
 from tocsin.errors import InputError
 from tocsin.evaluation._contenders import Contender, Outcome, Stopwatch
 from tocsin.evaluation._data import Data, on_shared_columns
+from tocsin.evaluation._folds import Fold
 from tocsin.evaluation.metrics import as_labels, attack_scores
 from tocsin.evaluation.plan import Plan
 
@@ -21,10 +22,10 @@ def round_size(given: int, stop: int) -> int:
 
 
 def outcomes(
-    contender: Contender, train: Data, test: Data, pool: Data, benign: str, plan: Plan, seed: int
+    contender: Contender, fold: Fold, benign: str, plan: Plan, seed: int
 ) -> Iterator[Outcome]:
-    """The answers for `test` at each of the plan's stops. Verdicts are on rows of `pool`."""
-    watch = Stopwatch()
+    """The answers for the fold's test rows, at each of the plan's stops."""
+    train, test, pool, watch = fold.train, fold.test, fold.pool, Stopwatch()
     if model := contender.model:
         # Verdicts are given in the model's own word for benign.
         pool = pool.having(label=pool.y.replace(benign, model.about.benign_label))

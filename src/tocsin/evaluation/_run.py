@@ -27,7 +27,7 @@ def run(
     """`given` is the data and then, if there is any, the test data."""
     trains = any(contender.model is None for contender in contenders)
     plan = _settled(plan, contenders, given, trains)
-    labels = Labels.settle(given, plan, trains=trains)
+    labels = Labels.settle(given, plan, [it.model for it in contenders if it.model])
     sides = make_ready(given, labels, plan)
     chance = (
         trains or plan.verdicts or plan.shuffle_labels or plan.protocol in ("stratified", "family")
@@ -42,8 +42,7 @@ def run(
     )
 
     runs: dict[str, list[Run]] = {contender.name: [] for contender in contenders}
-    remarks: dict[str, None] = {}
-    on = _on_flows if sides[0].traffic else _on_tables
+    remarks: list[str] = []
     for seed in seeds:
         dealt = with_shuffled_labels(sides, seed) if plan.shuffle_labels else sides
         for fold in folds(dealt, labels.benign, plan, seed, trains=trains):
@@ -53,31 +52,18 @@ def run(
                 announce(
                     f"{contender.name}: {fold.name}, seed {seed - seeds[0] + 1} of {len(seeds)}"
                 )
-                parts = fold.train, fold.test, fold.pool
                 try:
-                    with warnings.catch_warnings(record=True) as caught:
-                        warnings.simplefilter("always", UserWarning)
-                        answers = list(on.outcomes(contender, *parts, labels.benign, plan, seed))
+                    runs[contender.name] += _trial(contender, fold, labels, plan, seed, remarks)
                 except ValueError as error:
-                    cause = str(error).strip().partition("\n")[0]
-                    cause = cause.removeprefix(f"{contender.name}: ")
+                    cause = _first_line(error).removeprefix(f"{contender.name}: ")
                     if len(runs) == 1:
                         raise InputError(f"{contender.name}: {cause}") from error
                     # One method's failure must not cost the others' results.
                     found.failed[contender.name] = cause
                     del runs[contender.name]
-                    continue
-                for warning in caught:
-                    remarks[f"{contender.name}: {str(warning.message).strip().splitlines()[0]}"] = (
-                        None
-                    )
-                runs[contender.name] += [
-                    _scored(outcome, fold, labels, plan, seed, stop)
-                    for stop, outcome in zip(plan.stops, answers, strict=True)
-                ]
     found.results = [Result.of(name, its) for name, its in runs.items()]
     found.warnings = [*_doubts(found, contenders, sides, plan)]
-    found.notes = [*_notes(found, contenders, given, sides, plan), *remarks]
+    found.notes = [*_notes(found, contenders, given, sides, plan), *dict.fromkeys(remarks)]
     return found
 
 
@@ -99,6 +85,25 @@ def _settled(plan: Plan, contenders: list[Contender], given: list[Data], trains:
     if kind == "table" and plan.severity != "low":
         raise InputError("severity: only flows have one")
     return replace(plan, protocol=protocol)
+
+
+def _trial(
+    contender: Contender, fold: Fold, labels: Labels, plan: Plan, seed: int, remarks: list[str]
+) -> list[Run]:
+    """A run for each of the plan's stops. What the contender warns of is added to `remarks`."""
+    outcomes = _on_flows.outcomes if fold.test.traffic else _on_tables.outcomes
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", UserWarning)
+        answers = list(outcomes(contender, fold, labels.benign, plan, seed))
+    remarks += [f"{contender.name}: {_first_line(warning.message)}" for warning in caught]
+    return [
+        _scored(outcome, fold, labels, plan, seed, stop)
+        for stop, outcome in zip(plan.stops, answers, strict=True)
+    ]
+
+
+def _first_line(message: object) -> str:
+    return str(message).strip().partition("\n")[0]
 
 
 def _scored(outcome: Outcome, fold: Fold, labels: Labels, plan: Plan, seed: int, stop: int) -> Run:

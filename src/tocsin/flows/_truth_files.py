@@ -119,6 +119,9 @@ def _from_csv(text: str) -> pl.DataFrame:
     values["proto"] = mapped(cells["proto"], protocol_name)
     clock = Clock()
     times = clock.parse(pl.concat([cells["start"], cells["end"]]))
+    # Such as 1430, which is a time of day and not a second of 1970.
+    bare = pl.concat([cells["start"], cells["end"]]).str.contains(r"^[-+]?\d{0,8}(\.\d*)?$")
+    times = times.set(bare.fill_null(False), None)
     values |= {"start": times.head(len(cells)), "end": times.tail(len(cells))}
     for name, parsed in values.items():
         wrong = parsed.is_null() & cells[name].is_not_null()
@@ -126,6 +129,8 @@ def _from_csv(text: str) -> pl.DataFrame:
         _refuse(cells, wrong, f"cannot read the {name} {cells[name].filter(wrong).first()!r}{hint}")
     labels = flow_labels([cells["label"].fill_null("attack")])
     _refuse(cells, labels.is_null(), "the label must be benign, attack or an attack's name")
+    unbounded = cells.select(pl.all_horizontal(pl.col(*values).is_null())).to_series()
+    _refuse(cells, unbounded & (labels != BENIGN), "would call every flow an attack")
 
     rules = cells.with_columns(
         **values,

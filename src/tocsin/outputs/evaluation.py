@@ -27,7 +27,8 @@ _TITLES = METRICS | {
     "fit_seconds": "Fit (s)",
     "predict_seconds": "Predict (s)",
 }
-_SUMMARY = (*METRICS, "fit_seconds", "predict_seconds")
+_TIMES = ("fit_seconds", "predict_seconds")
+_SUMMARY = (*METRICS, *_TIMES)
 _BRIEF = ("accuracy", "macro_f1", "detection_rate", "false_alarm_rate", "auc")
 _OF_CLASS = ("detection_rate", "false_alarm_rate", "miss_rate", "precision", "f1", "flagged")
 
@@ -50,10 +51,10 @@ def lines(found: "Evaluation") -> Iterator[str]:
     yield from wrapped(_headline(found), "")
     if found.results:
         yield ""
-        summary = _summary(found)
         if len(found.results) <= MOST_SIDE_BY_SIDE:
-            summary = [list(row) for row in zip(*summary, strict=True)]
-        yield from aligned(summary)
+            yield from aligned(list(zip(*_summary(found, _SUMMARY), strict=True)))
+        else:
+            yield from aligned(_summary(found, (*_BRIEF, "kdd_cost", *_TIMES)))
     for result in found.results:
         for title, table in _details(found, result).items():
             yield from ("", printable(f"{result.method}, {title}:"))
@@ -77,7 +78,7 @@ def write_page(
         headline=_headline(found),
         inputs=inputs,
         test=test,
-        summary=_summary(found),
+        summary=_summary(found, _SUMMARY),
         details=[_details(found, result) for result in found.results],
         drawn=drawn,
         charts=[chart for chart in _charts(found, drawn) if any(chart.paths)],
@@ -115,8 +116,8 @@ def _table(
     ]
 
 
-def _summary(found: "Evaluation") -> list[list[str]]:
-    return _table(found, ["Method"], [([it.method], vars(it)) for it in found.results], _SUMMARY)
+def _summary(found: "Evaluation", names: Sequence[str]) -> list[list[str]]:
+    return _table(found, ["Method"], [([it.method], vars(it)) for it in found.results], names)
 
 
 def _details(found: "Evaluation", result: "Result") -> dict[str, list[list[str]]]:
