@@ -1,0 +1,77 @@
+"""The source and target domains of the ACTrAdaBoost paper's three data sets."""
+
+from dataclasses import dataclass
+
+import polars as pl
+
+from tocsin.evaluation import datasets
+from tocsin.evaluation.families import to_families
+from tocsin.evaluation.papers._lab import CLASS_NAMES, NORMAL, Lab, Rows
+from tocsin.flows import read_flows
+from tocsin.flows.schema import BENIGN
+from tocsin.flows.truth import read_truth
+
+KDD_CLASSES = {it: CLASS_NAMES[it] for it in (NORMAL, "dos", "probe", "r2l", "u2r")}
+ISCX_CLASSES = {
+    NORMAL: "Normal",
+    "brute-force": "BFSSH",
+    "infiltration": "Infiltration",
+    "http-dos": "HttpDoS",
+    "ddos": "DDoS",
+}
+# ISCX2012's files say only Attack or Normal, but each attack had its own day of June 2010.
+_ISCX_DAYS = {13: "infiltration", 14: "http-dos", 15: "ddos", 17: "brute-force"}
+_FLOW_COLUMNS = (
+    "duration", "proto", "service", "state", "src_packets", "dst_packets", "src_bytes", "dst_bytes",
+)  # fmt: skip
+
+#: The fewest distinct target rows with which a class is run: some to learn from, some to score.
+FEWEST_ROWS = 6
+
+
+@dataclass(frozen=True)
+class Domains:
+    """Distinct rows, none of which is on both sides."""
+
+    source: Rows
+    target: Rows
+    is_sample: bool = False
+
+    def classes(self, wanted: dict[str, str]) -> list[str]:
+        return [it for it in wanted if self.target.count(it) >= FEWEST_ROWS]
+
+
+def load_kdd99(lab: Lab) -> Domains:
+    train, test = lab.load_kdd("kdd99")
+    return Domains(train.without(test).distinct(), test.distinct())
+
+
+def load_darpa1998(lab: Lab) -> Domains | None:
+    is_sample = lab.presence("darpa1998") != "full"
+    parts = ("captures", "lists", "sample-capture", "sample-list")
+    captures, lists, *sample = (datasets.files("darpa1998", it, data=lab.data) for it in parts)
+    list_in = {path.parent: path for path in [*lists, *sample[1]]}
+    days = []
+    for capture in [it for it in captures or sample[0] if it.parent in list_in]:
+        lab.tell(f"reading DARPA 1998, {capture.parent.name}")
+        flows = read_truth(list_in[capture.parent]).label(read_flows(capture)).drop_nulls("label")
+        days.append(flows.select(*_FLOW_COLUMNS, label=to_families(flows["label"], "darpa")))
+    return _divided(pl.concat(days), is_sample) if days else None
+
+
+def load_iscx2012(lab: Lab) -> Domains | None:
+    paths = datasets.files("iscx2012", "full", data=lab.data)
+    if not paths:
+        return None
+    lab.tell("reading ISCX2012")
+    attack = pl.col("ts").dt.day().replace_strict(_ISCX_DAYS, default=None)
+    label = pl.when(pl.col("label") == BENIGN).then(pl.lit(NORMAL)).otherwise(attack)
+    flows = read_flows(paths).drop_nulls("label").select(*_FLOW_COLUMNS, label=label)
+    return _divided(flows.drop_nulls("label"), lab.presence("iscx2012") != "full")
+
+
+def _divided(flows: pl.DataFrame, is_sample: bool) -> Domains | None:
+    if flows.is_empty():
+        return None
+    rows = Rows(flows.drop("label"), flows["label"].to_numpy().astype(str)).distinct()
+    return Domains(*rows.split(0.4, 0), is_sample)
