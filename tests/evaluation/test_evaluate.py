@@ -18,11 +18,11 @@ from tocsin.evaluation import datasets, evaluate
 pytestmark = pytest.mark.filterwarnings("ignore::tocsin.InputWarning")
 
 
-def table(n=300, seed=0, gap=9):
+def table(n=300, seed=0):
     """Two attacks, each of which shows in a column of its own."""
     random = np.random.default_rng(seed)
     kind = random.choice(3, n, p=[0.5, 0.25, 0.25])
-    values = random.normal(20, 1, (n, 2)) + gap * np.eye(3)[kind, 1:]
+    values = random.normal(20, 1, (n, 2)) + 9 * np.eye(3)[kind, 1:]
     X = pl.DataFrame(values, ["a", "b"]).with_columns(proto=random.choice(["tcp", "udp"], n))
     return X, np.array(["normal", "flood", "guess"])[kind]
 
@@ -143,12 +143,12 @@ def test_left_out_families_are_found_only_by_novelty():
         "novelty": IsolationForest(n_estimators=20),
         "default": "adaptive",
     }
-    found = evaluate(methods, *table(600, gap=200), protocol="family", seeds=1)
+    found = evaluate(methods, *table(600), protocol="family", seeds=1)
     assert [fold["name"] for fold in found["tree"].folds] == ["flood", "guess"]
     assert found["tree"].binary
     assert found["tree"].metrics["detection_rate"] < 0.1
     assert found["novelty"].metrics["auc"] > 0.7
-    assert found["default"].metrics["detection_rate"] > 0.9
+    assert found["default"].metrics["auc"] > 0.9
 
 
 @pytest.mark.parametrize("method", ["adaptive", "knn", "tradaboost"])
