@@ -42,6 +42,7 @@ def test_neither_order_nor_batches_nor_steps_change_the_result(office, monkeypat
     rows = records(office[0])
     whole, decided = run([rows])
     monkeypatch.setattr(ordering, "STEP", 9_000)
+    monkeypatch.setattr(ordering, "_RUN", 4_000)
     shuffled = rows.sample(fraction=1, shuffle=True, seed=0)
     pieces, decided_in_pieces = run(shuffled.iter_slices(7_001))
     fields = ("id", "family", "severity", "src_ip", "dst_ip", "flows", "first_seen", "last_seen")
@@ -61,6 +62,7 @@ def test_every_flow_is_scored_once_and_every_flagged_flow_is_in_an_incident(offi
 
 def test_a_flood_cannot_push_a_slow_beacon_out_of_memory(monkeypatch):
     monkeypatch.setattr(ordering, "STEP", 5_000)
+    monkeypatch.setattr(ordering, "_RUN", 4_000)
     flood = flows(7000 + np.arange(40_000) / 200, outside(40_000), "10.0.0.80", 80, **SILENT)
     incidents, _ = run([records(beacon(n=22, every=600), flood)], max_flows=3_000)
     assert [family for family, *_ in serious(incidents)] == ["c2", "flood"]

@@ -136,7 +136,8 @@ def test_old_flows_are_forgotten_but_verdicts_are_not(site, feed, monkeypatch):
     feed(port_scan(), beacon(), browsing(hours=80))
     feed(browsing(hours=160, seed=1))
     judge(site, "benign", family="scan")
-    monkeypatch.setattr(time, "time", lambda now=time.time(): now + 100 * DAY)
+    later = time.time() + 100 * DAY
+    monkeypatch.setattr(time, "time", lambda: later)
     assert feed(port_scan(start=100 * DAY)).is_empty()
     assert stored(site).select("family", "status").rows() == [("scan", "closed")]
 

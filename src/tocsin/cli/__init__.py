@@ -1,5 +1,8 @@
 """The `tocsin` command. Commands import what they need when they run, so that help is quick."""
 
+import atexit
+import gc
+import os
 import signal
 import sys
 import traceback
@@ -8,7 +11,7 @@ from typing import Annotated
 
 import typer
 
-from tocsin.cli import _data, _detect, _site
+from tocsin.cli import _data, _datasets, _detect, _evaluate, _reproduce, _site
 from tocsin.cli._console import BAD_INPUT, INCOMPLETE, say
 from tocsin.errors import InputError
 
@@ -26,6 +29,9 @@ for command in (
     _site.review,
     _data.flows,
     _data.train,
+    _evaluate.evaluate,
+    _reproduce.reproduce,
+    _datasets.datasets,
 ):
     app.command()(command)
 
@@ -52,6 +58,11 @@ def _tocsin(
 
 
 def main(arguments: list[str] | None = None) -> None:
+    # Numba and Polars make many objects on import, which the collector would walk again and again.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
+    # Freed memory goes back to one pool and then to the system, in Polars' allocator.
+    os.environ.setdefault("_RJEM_MALLOC_CONF", "narenas:1,muzzy_decay_ms:0")
     # Leaving by an exception removes temporary files and drafts.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:

@@ -155,10 +155,8 @@ def _interview(session: "Review", wanted: int) -> None:
             answer = ask(card, session.interpret, can_undo=bool(numbers))
             if answer == UNDO:
                 session.site.verdicts.revoke(filter(None, [numbers.pop()]))
-            else:
-                numbers.append(
-                    None if answer in (SKIP, QUIT) else session.answer(question["id"], answer)
-                )
+            elif answer != QUIT:
+                numbers.append(session.answer(question["id"], None if answer == SKIP else answer))
         shown += [question["id"] for question in questions]
         if any(numbers):
             _learn(session)

@@ -1,5 +1,6 @@
 """The streaming engine: batches of flows or table rows in, incidents out."""
 
+import threading
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 
@@ -13,6 +14,13 @@ from tocsin.detection.ledger import Ledger
 from tocsin.detection.ordering import STEP, steps
 from tocsin.detection.record import INCIDENT_SCHEMA
 from tocsin.detection.settings import SENSITIVITIES
+from tocsin.features.networks import Addresses
+from tocsin.threads import one_ahead
+
+
+def _load_kernels() -> None:
+    # Numba takes a while over its first call, which is better spent while the input is being read.
+    Addresses(pl.Series(["::"])).keys()
 
 
 class Engine:
@@ -29,9 +37,15 @@ class Engine:
         self.observers: list[Callable[[pl.DataFrame], None]] = []
         self.counts: Counter[str] = Counter()
 
+    @property
+    def decides_all(self) -> bool:
+        """Whether anything wants to hear of the flows that are let through."""
+        return bool(self.observers)
+
     def run(self, batches: Iterable[pl.DataFrame]) -> Iterator[int]:
         """Judge records that come in any order, yielding how many each step has taken."""
-        for flows in steps(batches, self.judge.settings.local):
+        threading.Thread(target=_load_kernels).start()
+        for flows in one_ahead(steps(batches, self.judge.settings.local)):
             self.step(flows)
             yield len(flows)
 
@@ -40,6 +54,9 @@ class Engine:
         self.settle(self.history.advance(flows))
 
     def settle(self, records: pl.DataFrame) -> None:
+        self.counts.update(notes.tally_records(records))
+        if not self.decides_all:
+            records = self.judge.suspects(records)
         if not records.is_empty():
             decided = self.judge.decide(records)
             self.enter(decided)
@@ -50,7 +67,7 @@ class Engine:
 
     def observe(self, decided: pl.DataFrame) -> None:
         decided = decided.filter(~pl.col("earlier")) if decided["earlier"].any() else decided
-        self.counts.update(notes.tally(decided))
+        self.counts.update(notes.tally_decisions(decided))
         for observer in self.observers:
             observer(decided)
 

@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 
 from tocsin.detection import behaviours
+from tocsin.detection.frames import split
 from tocsin.features.baselines import Baselines, administers
 from tocsin.features.context import (
     CONTEXT_COLUMNS,
@@ -16,14 +17,13 @@ from tocsin.features.traits import INTERNAL
 
 # A record may arrive this long after later ones and still be judged as if it had come in order.
 LATENESS = 10 * MINUTE
-MAX_FLOWS = 400_000
+MAX_FLOWS = 300_000
 
 _BLANK = (
     dict.fromkeys(CONTEXT_COLUMNS, np.float32)
     | dict.fromkeys((*behaviours.ROLES, "repeat", "known", "counted", "earlier"), np.bool_)
     | behaviours.MARKS
 )
-_BACKGROUND = list(behaviours.BEHAVIOURS).index("background") + 1
 _FLOODS = [n for n, it in enumerate(behaviours.BEHAVIOURS.values(), 1) if it.family == "flood"]
 
 
@@ -47,6 +47,12 @@ class History:
         """Judge new flows, which carry traits and are sorted by `end`. Return the settled flows."""
         if arrivals["end"].has_nulls():  # with no time, only the model can judge them
             return _unjudged(arrivals)
+        columns = self._judged(arrivals)
+        self.flows = pl.DataFrame()
+        self.flows, settled = split(columns, columns.pop("kept"))
+        return settled
+
+    def _judged(self, arrivals: pl.DataFrame) -> dict[str, pl.Series]:
         frame, since = self._merge(arrivals)
         whole = Timeline(frame)
         original = find_originals(whole)
@@ -68,21 +74,18 @@ class History:
         flows["kept"] = self._worth_keeping(flows, now)
         judged = (*CONTEXT_COLUMNS, *behaviours.ROLES, *behaviours.MARKS, "kept")
         pick = slice(None) if flows is whole else original
-        frame = frame.drop("fresh").with_columns(
-            repeat=whole["repeat"], **{name: whole[name][pick] for name in judged}
-        )
-        self.flows = frame.filter("kept").drop("kept")
-        return frame.filter(~pl.col("kept")).drop("kept")
+        columns = frame.drop("fresh").to_dict() | {"repeat": pl.Series("repeat", whole["repeat"])}
+        return columns | {name: pl.Series(name, whole[name][pick]) for name in judged}
 
     def _merge(self, arrivals: pl.DataFrame) -> tuple[pl.DataFrame, float]:
         """Join arrivals to the history, and say from when on flows must be judged again."""
         first = arrivals["end"][0]
-        arrivals = _unjudged(arrivals).with_columns(fresh=True)
+        arrivals = _unjudged(arrivals.rechunk()).with_columns(fresh=True)
         if self.flows.is_empty():
             return arrivals, first
         latest = self.flows["end"][-1]
         held = self.flows.with_columns(fresh=False)
-        frame = pl.concat([held, arrivals.select(held.columns)], rechunk=True)
+        frame = pl.concat([held, arrivals.select(held.columns)])
         if first < latest:
             self.late += int((arrivals["end"] < latest - LATENESS).sum())
             frame = frame.sort("end", maintain_order=True)
@@ -113,7 +116,7 @@ class History:
         surplus = int(kept.sum()) - self.max_flows
         if surplus > 0:
             # A flood must not push out the slow evidence that it may be there to hide.
-            noise = np.isin(flows["mark"], [*_FLOODS, _BACKGROUND])
+            noise = np.isin(flows["mark"], [*_FLOODS, behaviours.BACKGROUND])
             needed = (lifetime > MINUTE + LATENESS) & ~flows["popular"] & ~noise | rhythm & ~noise
             urgency = np.where(kept, spent + 2 * (~needed & (age > MINUTE)) + noise, -np.inf)
             dropped = np.argpartition(urgency, -surplus)[-surplus:]

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from tocsin.detection.approvals import APPROVAL_SCHEMA, find_approvals
-from tocsin.detection.behaviours import BEHAVIOURS, LOW, MEDIUM
+from tocsin.detection.behaviours import BACKGROUND, BEHAVIOURS, LOW, MEDIUM
 from tocsin.detection.model import Model
 from tocsin.detection.settings import SENSITIVITIES, Settings
 from tocsin.features.traits import OUTBOUND
@@ -44,9 +44,16 @@ class Judge:
     settings: Settings = field(default_factory=Settings)
     approvals: pl.DataFrame = field(default_factory=lambda: pl.DataFrame(schema=APPROVAL_SCHEMA))
 
+    def suspects(self, records: pl.DataFrame) -> pl.DataFrame:
+        """Leave out the flows that are sure to be let through, and so need no score."""
+        muted = self.model.muted(records)
+        if muted is None or self.model.taught:
+            return records
+        return records.filter((pl.col("mark") > 0) | ~pl.Series(muted))
+
     def decide(self, records: pl.DataFrame) -> pl.DataFrame:
         """Add `signal` (null for an ordinary flow), `attack`, `family`, `score` and the scope."""
-        opinion = self.model.assess(records, SENSITIVITIES[self.settings.sensitivity][1])
+        opinion = self._opinion(records)
         decided = self._fuse(records, opinion)
         allowed = np.zeros(len(records), np.bool_)
         for allowance in self.settings.allow:
@@ -73,6 +80,20 @@ class Judge:
             # An approved flow keeps its rank, in case the approval is revoked.
             rank=pl.col("score"),
             score=pl.when(attack).then("score").otherwise(opinion["score"].clip(0, 0.5)),
+        )
+
+    def _opinion(self, records: pl.DataFrame) -> pl.DataFrame:
+        # The model has no say on what a behaviour has marked, but for verdicts on the background.
+        asked = (records["mark"] == 0) | (records["mark"] == BACKGROUND) & self.model.taught
+        shift = SENSITIVITIES[self.settings.sensitivity][1]
+        if asked.all():
+            return self.model.assess(records, shift)
+        opinion = self.model.assess(
+            records.filter(asked) if asked.any() else records.head(1), shift
+        )
+        opinion = opinion.select(pl.all().gather(pl.when(asked).then(asked.cum_sum().clip(1) - 1)))
+        return opinion.with_columns(
+            pl.col(pl.Boolean).fill_null(False), pl.col("score").fill_null(0.5)
         )
 
     def _fuse(self, records: pl.DataFrame, opinion: pl.DataFrame) -> pl.DataFrame:

@@ -12,6 +12,7 @@ from functools import reduce
 import polars as pl
 
 from tocsin.detection.approvals import SCOPE
+from tocsin.detection.frames import detached
 from tocsin.detection.judgement import SERVICE, has_field, true_end
 from tocsin.features.timeline import DAY
 from tocsin.features.traits import name_keys
@@ -58,7 +59,7 @@ class Ledger:
         entries = {"pieces": _pieces(flagged), "members": _members(flagged), "evidence": flagged}
         for table, rows in entries.items():
             parts = self.parts[table]
-            parts.append(_MERGERS[table](rows))
+            parts.append(detached(_MERGERS[table](rows)))
             if sum(map(len, parts)) > 2 * len(parts[0]) + 100_000 or len(parts) > 64:
                 self[table]
 

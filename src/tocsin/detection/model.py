@@ -79,6 +79,10 @@ class Model:
         return isinstance(self.scorer, Detector)
 
     @property
+    def taught(self) -> bool:
+        return self.adapts and self.scorer.layer is not None
+
+    @property
     def columns(self) -> list[str]:
         return list((self.scorer.encoding if self.adapts else self.scorer.encoding_).columns)
 

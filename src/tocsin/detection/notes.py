@@ -8,13 +8,17 @@ import polars as pl
 from tocsin.detection.wording import counted
 
 
-def tally(decided: pl.DataFrame) -> dict[str, int]:
-    return decided.select(
-        allowed=pl.sum("allowed"),
-        approved=pl.count("approval"),
-        repeated=(pl.col("repeat") | pl.col("known")).sum(),
+def tally_records(records: pl.DataFrame) -> dict[str, int]:
+    return records.select(
+        repeated=((pl.col("repeat") | pl.col("known")) & ~pl.col("earlier")).sum(),
         untimed=(pl.col("ts").is_null() & pl.col("src_ip").is_not_null()).sum(),
     ).row(0, named=True)
+
+
+def tally_decisions(decided: pl.DataFrame) -> dict[str, int]:
+    return decided.select(allowed=pl.sum("allowed"), approved=pl.count("approval")).row(
+        0, named=True
+    )
 
 
 def notes(counts: Counter[str]) -> Iterator[str]:

@@ -1,7 +1,7 @@
 """Put flows in order of their ends, however they were split among files and batches."""
 
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from itertools import pairwise
 from pathlib import Path
@@ -11,8 +11,9 @@ import polars as pl
 
 from tocsin.features.traits import END, add_traits, prepare
 
-STEP = 250_000
-_BLOCK = 8192  # rows that are read back together
+STEP = 131_072
+_RUN = STEP // 2  # rows that are sorted together, which takes a few copies of them
+_BLOCK = 16_384  # rows that are read back together
 
 
 def regroup(batches: Iterable[pl.DataFrame], rows: int) -> Iterator[pl.DataFrame]:
@@ -30,16 +31,18 @@ def regroup(batches: Iterable[pl.DataFrame], rows: int) -> Iterator[pl.DataFrame
         yield pl.concat(held)
 
 
-def steps(batches: Iterable[pl.DataFrame], local: Sequence[str] = ()) -> Iterator[pl.DataFrame]:
+def steps(
+    batches: Iterable[pl.DataFrame], local: Sequence[str] = ()
+) -> Generator[pl.DataFrame, None, None]:
     """Yield prepared flows in order of their ends, `STEP` at a time. Untimed records come first.
 
-    Input beyond one step is sorted in runs, which wait in a temporary folder that only its owner
+    Input beyond one run is sorted in runs, which wait in a temporary folder that only its owner
     can read.
     """
     with ExitStack() as stack:
         runs: list[SortedRun] = []
-        for batch in regroup(batches, STEP):
-            full = len(batch) == STEP
+        for batch in regroup(batches, _RUN):
+            full = len(batch) == _RUN
             if batch["ts"].has_nulls():
                 yield add_traits(batch.filter(pl.col("ts").is_null()), local)
                 batch = batch.drop_nulls("ts")
@@ -52,7 +55,7 @@ def steps(batches: Iterable[pl.DataFrame], local: Sequence[str] = ()) -> Iterato
                 folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="tocsin-"))
             runs.append(SortedRun(batch, Path(folder, str(len(runs)))))
             del batch
-        slices = (read_slice(runs, *bounds) for bounds in slice_bounds(runs, STEP))
+        slices = (read_slice(runs, *bounds) for bounds in slice_bounds(runs, _RUN))
         yield from regroup((prepare(flows, local) for flows in slices if len(flows)), STEP)
 
 

@@ -113,6 +113,9 @@ def _outcomes() -> dict[str, pl.Expr]:
     outcomes = {
         "failed": failed,
         "answered": replied,
+        # A few typed lines are lost in the error of an estimated payload, but not their packets.
+        "conversed": (pl.col("sent") > 0) & (pl.col("received") > 0)
+        | pl.col("src_payload").is_null() & (pl.min_horizontal("src_packets", "dst_packets") >= 6),
         "served": replied & (pl.col("received") > 0),
         # Only the responder was heard: a reply to a packet that was forged, or that went unseen.
         "unsolicited": (pl.col("src_packets") == 0) & replied,

@@ -46,6 +46,12 @@ def choose(
         )
 
     passed = set(passed)
+    if ledger:
+        # Skipping one flow of a scope skips the scope.
+        skipped = ledger["evidence"].filter(behaves, _ID.is_in(list(passed)))
+        settled = pl.concat(
+            [settled, skipped.select(pl.lit(0, pl.Int64).alias("approval"), *SCOPE)]
+        )
     pool = unasked(sample).filter(~pl.col("allowed"))
     scopes = (
         _open_scopes(unasked(ledger["evidence"]).filter(behaves), ledger)

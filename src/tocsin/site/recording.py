@@ -6,6 +6,7 @@ from contextlib import contextmanager
 
 import polars as pl
 
+from tocsin.detection import notes
 from tocsin.detection.engine import Engine
 from tocsin.detection.ledger import Ledger, placed
 from tocsin.detection.model import Model
@@ -21,6 +22,8 @@ PATIENCE = 1800
 
 class SiteEngine(Engine):
     """An engine that carries on from a site's state. Nothing is stored until `save`."""
+
+    decides_all = True
 
     def __init__(self, site: Site, base: Model | None, settings: Settings) -> None:
         super().__init__(site.judge(base, settings))
@@ -66,6 +69,7 @@ class SiteEngine(Engine):
             for decided in self.pending():
                 pending.enter(decided)
                 if observed:
+                    self.counts.update(notes.tally_records(decided))
                     self.observe(decided)
             for memory in (self.ledger, self._sample, self._seen):
                 memory.forget(time.time() - self.judge.settings.retention_days * DAY)

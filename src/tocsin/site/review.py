@@ -66,15 +66,17 @@ class Review:
     def questions(self, n: int = 10, passed: Iterable[str] = ()) -> pl.DataFrame:
         """The most useful questions, with the fields of `questions.QUESTION_FIELDS`.
 
-        `passed` names questions that were shown and skipped.
+        None has been answered or skipped, or is named in `passed`.
         """
+        skipped = self.site.store.execute("SELECT id FROM questions WHERE skipped IS NOT NULL")
+        passed = [*passed, *(row[0] for row in skipped)]
         chosen = questions.choose(self.site, self._judge, self._sample, self._ledger, n, passed)
         with self.site.store.transaction():
             # Kept, because the sample may have moved on by the time a sheet comes back.
             for record in chosen.iter_slices(1):
-                values = record["id"].item(), time.time(), to_bytes(record.drop(questions.ASKED))
                 self.site.store.execute(
-                    "INSERT OR REPLACE INTO questions VALUES (?, ?, ?)", *values
+                    "INSERT OR REPLACE INTO questions (id, record) VALUES (?, ?)",
+                    *(record["id"].item(), to_bytes(record.drop(questions.ASKED))),
                 )
         return questions.presented(chosen, self._judge)
 
@@ -89,11 +91,16 @@ class Review:
         return interpret(text, self.families, self._judge.model.about.benign_label)
 
     def answer(self, subject: str, text: str | None) -> int | None:
-        """Give a verdict on a question or an incident, by id. Returns its number if new."""
+        """Give a verdict on a question or an incident, by id. Returns its number if new.
+
+        A question that gets no answer is not asked again, though it can still be answered.
+        """
         verdict = self.interpret(text)
-        if verdict is None:
-            return None
         subject = subject.strip().lower()
+        if verdict is None:
+            query = "UPDATE questions SET skipped = ? WHERE id = ?"
+            self.site.store.execute(query, time.time(), subject)
+            return None
         asked = self.site.store.execute("SELECT record FROM questions WHERE id = ?", subject)
         if asked:
             records = scopes = to_frame(asked[0][0])

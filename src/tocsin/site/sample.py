@@ -7,6 +7,7 @@ from functools import reduce
 import numpy as np
 import polars as pl
 
+from tocsin.detection.frames import detached
 from tocsin.features import services
 from tocsin.features.traits import name_keys
 from tocsin.kernels.windows import mix
@@ -30,7 +31,7 @@ class Sample:
             return self
         new = new.with_columns(kind=_kinds(new), weight=1.0, entered=time.time())
         parts = [_thinned(new)] if self.rows is None else [self.rows, _thinned(new)]
-        return Sample(_thinned(pl.concat(parts, how="diagonal_relaxed", rechunk=True)))
+        return Sample(detached(_thinned(pl.concat(parts, how="diagonal_relaxed", rechunk=True))))
 
     def forget(self, before: float) -> None:
         if self.rows is not None:

@@ -43,14 +43,12 @@ def import_answers(review: Review, path: Path) -> tuple[int, int]:
         for line, subject, text in answers:
             try:
                 verdict = review.interpret(text)
-                if verdict is None:
-                    blank += 1
-                elif not subject:
+                if verdict and not subject:
                     raise InputError("a verdict with no id")
-                elif given.setdefault(subject, verdict) != verdict:
+                if verdict and given.setdefault(subject, verdict) != verdict:
                     raise InputError(f"{subject} has two different verdicts")
-                else:
-                    new += review.answer(subject, text) is not None
+                blank += verdict is None
+                new += review.answer(subject, text) is not None
             except InputError as error:
                 raise InputError(f"{path}: line {line}: {error}; nothing was imported") from None
     return new, blank

@@ -19,7 +19,7 @@ _SCHEMA = """
 CREATE TABLE state (name TEXT PRIMARY KEY, data BLOB NOT NULL);
 CREATE TABLE seen (first_end REAL, last_end REAL, entered REAL NOT NULL, flows BLOB NOT NULL);
 CREATE INDEX seen_by_time ON seen (last_end);
-CREATE TABLE questions (id TEXT PRIMARY KEY, asked REAL NOT NULL, record BLOB NOT NULL);
+CREATE TABLE questions (id TEXT PRIMARY KEY, record BLOB NOT NULL, skipped REAL);
 CREATE TABLE verdicts (
     number INTEGER PRIMARY KEY AUTOINCREMENT,
     batch INTEGER NOT NULL,

@@ -12,7 +12,7 @@ from tocsin.detection.behaviours._beacons import CHECK_INS, LONGEST_INTERVAL
 from tocsin.features.context import find_continued
 
 __all__ = [
-    "BEHAVIOURS", "CHECK_INS", "HIGH", "LONGEST_INTERVAL", "LOW", "MARKS", "MEDIUM", "ROLES",
+    "BACKGROUND", "BEHAVIOURS", "CHECK_INS", "HIGH", "LONGEST_INTERVAL", "LOW", "MARKS", "MEDIUM", "ROLES",
     "Behaviour", "Scene", "Summary", "mark",
 ]  # fmt: skip
 
@@ -40,6 +40,8 @@ BEHAVIOURS = {
         _scans.BACKGROUND,
     )
 }
+
+BACKGROUND = list(BEHAVIOURS).index("background") + 1
 
 # What a flow could be part of, decided once when it arrives. Later ones build on earlier ones.
 ROLES = {

@@ -63,13 +63,13 @@ def _sources(scene: Scene) -> Finding:
 def _amplification(scene: Scene) -> Finding:
     flows = _unanswered(scene, MINUTE)
     port = np.where(flows["unsolicited"], flows["port"], flows["src_port"])
-    size = (flows["src_bytes"] + flows["dst_bytes"]) / np.maximum(
-        flows["src_packets"] + flows["dst_packets"], 1
-    )
+    volume = flows["src_bytes"] + flows["dst_bytes"]
+    size = volume / np.maximum(flows["src_packets"] + flows["dst_packets"], 1)
     # The later fragments of an oversized reply have no ports.
     amplified = flows["udp"] & np.isin(port, (0, *services.AMPLIFIERS)) & (size >= 400)
     reflectors = flows.distinct("sender", ("victim",), MINUTE, amplified)
-    excess = reflectors / (20 * scene.strictness)
+    received = flows.total(("victim",), MINUTE, volume * amplified)
+    excess = np.minimum(reflectors / 10, received / 200_000) / scene.strictness
     return Finding(flows, ("victim",), excess, HIGH, reflectors, reach=MINUTE, linger=MINUTE)
 
 

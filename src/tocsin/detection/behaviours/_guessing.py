@@ -41,7 +41,7 @@ def _interactive(flows: Timeline) -> Mask:
 def could_be_logins(flows: Timeline) -> Mask:
     """Sessions that got as far as a prompt and no further."""
     small = (flows["sent"] <= 6000) & (flows["received"] <= 8000) & (flows["duration"] <= 130)
-    spoke = flows["tcp"] & (flows["sent"] > 0) & (flows["received"] > 0)
+    spoke = flows["tcp"] & flows["conversed"]
     fresh = ~flows["midstream"] & ~flows["continued"]
     # Applications open pooled connections to their own databases and shares in just this way.
     remote = (flows["direction"] != INTERNAL) & flows.uses(*services.DATABASES, 445)

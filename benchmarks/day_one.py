@@ -1,0 +1,153 @@
+"""Detection with default settings and no verdicts. The model never saw what it is tested on."""
+
+import statistics
+import sys
+
+import corpus
+import polars as pl
+
+from tocsin.demo import generate_office
+from tocsin.detection.engine import Engine
+from tocsin.detection.inputs import as_records, open_for, read_records
+from tocsin.detection.judgement import Judge
+from tocsin.detection.model import Model
+from tocsin.text import markdown_table
+
+SERIOUS = pl.col("severity") != "low"
+
+
+def run(model, batches):
+    """The incidents, and the decision on each flow."""
+    engine, decided = Engine(Judge(model)), []
+    kept = ("row", "attack", "src_ip", "dst_ip", "direction", "end", "signal")
+    engine.observers.append(lambda flows: decided.append(flows.select(kept)))
+    list(engine.run(batches))
+    return engine.finish(), pl.concat(decided).sort("row")
+
+
+def detect(model, path):
+    return run(model, read_records(open_for(model, path).sources))
+
+
+def captures():
+    rows = []
+    for path, family, host in corpus.attack_captures():
+        found = detect(corpus.build({path.name}), path)[0].filter(SERIOUS)
+        right = found.filter(
+            pl.col("dst_ip" if family == "flood" else "src_ip") == host, family=family
+        )
+        rows.append((path.stem, family, "yes" if len(right) else "NO", len(found)))
+    model = corpus.build({"benign captures"})
+    benign = pl.concat(detect(model, path)[0] for path in corpus.benign_captures())
+    rows.append(
+        (f"all benign captures ({len(benign)} in all)", "", "", len(benign.filter(SERIOUS)))
+    )
+    print(markdown_table(("Capture", "Family", "Found", "Medium or high"), rows))
+
+    rita = detect(Model.load(), next(corpus.DATA.glob("networks/host-truth/rita*")))[0]
+    rank = rita.with_row_index("rank", 1).filter(family="c2", src_ip="73.54.23.243")["rank"]
+    print(f"\nRITA: the beacon is incident {rank.to_list()} of {len(rita)}")
+    model = corpus.build({"normal-4x"})
+    for path in corpus.logs_of("normal-4x"):
+        found = detect(model, path)[0]
+        probes = found.filter(family="scan", direction="inbound")["flows"].sum()
+        beacons = len(found.filter(SERIOUS, family="c2", direction="outbound"))
+        print(
+            f"{path.name}: {probes:,} inbound probes reported, {len(found.filter(SERIOUS))} medium or high, {beacons} of them c2"
+        )
+
+
+def false_incidents(incidents, labels):
+    """Those in which every sample flow is labelled benign."""
+    rows = (pl.Series([flow["row"] for flow in it]) for it in incidents["evidence"])
+    return incidents.filter(
+        pl.Series(
+            [(labels.gather(it) == "benign").fill_null(False).all() for it in rows],
+            dtype=pl.Boolean,
+        )
+    )
+
+
+def rates(flows, column):
+    benign = pl.col(column) == "benign"
+    return [flows.filter(it)["attack"].mean() for it in (~benign, benign)]
+
+
+def percent(share):
+    return "" if share is None else f"{share:.2%}"
+
+
+def networks():
+    rows, false_alarms = [], []
+    for network in corpus.NETWORKS:
+        model, parts, false, serious, host_days = corpus.build({network}), [], 0, 0, 0.0
+        for path in corpus.logs_of(network):
+            incidents, decided = detect(model, path)
+            truth = corpus.flows_of(path)
+            parts.append(decided.hstack(truth.select("label", "given")))
+            wrong = false_incidents(incidents, truth["label"])
+            false, serious = false + len(wrong), serious + len(wrong.filter(SERIOUS))
+            # A host-day is a UTC day on which a host opened at least 20 benign flows.
+            days = truth.filter(label="benign").group_by("src_ip", pl.col("ts").dt.date()).len()
+            host_days += max(len(days.filter(pl.col("len") >= 20)), 1)
+        flows = pl.concat(parts)
+        found, wrongly = rates(flows, "label")
+        false_alarms.append(wrongly)
+        per_day = (f"{count / host_days:.2f}" for count in (serious, false))
+        rows.append(
+            (network, percent(found), percent(wrongly), percent(rates(flows, "given")[1]), *per_day)
+        )
+    header = (
+        "Network",
+        "Attack flows flagged",
+        "Benign flagged",
+        "Benign flagged, labels as given",
+    )
+    print(
+        markdown_table(
+            (*header, "False incidents a host-day, medium or high", "Any severity"), rows
+        )
+    )
+    print(
+        f"\nBenign flagged: median {statistics.median(false_alarms):.2%}, worst {max(false_alarms):.2%}"
+    )
+
+
+def offices():
+    rows = []
+    for seed in (0, 1, 2):
+        flows, planted = generate_office(seed=seed)
+        flows = flows.with_columns(row=pl.int_range(pl.len()))
+        incidents, decided = run(Model.load(), [as_records(flows, "office")])
+        serious = incidents.filter(SERIOUS)
+        true = [
+            serious.filter(
+                pl.col("top_sources").list.contains(it.source)
+                if it.source
+                else pl.col("dst_ip") == it.destination,
+                family=it.family,
+            )
+            for it in planted
+        ]
+        false = len(serious) - pl.concat(true)["id"].n_unique()
+        wrongly = rates(decided.with_columns(flows["label"]), "label")[1]
+        found = f"{sum(len(it) > 0 for it in true)} of {len(planted)}"
+        rows.append(
+            (seed, f"{len(flows):,}", found, false, len(incidents) - len(serious), percent(wrongly))
+        )
+    header = (
+        "Seed",
+        "Flows",
+        "Planted attacks found",
+        "False, medium or high",
+        "Low",
+        "Benign flagged",
+    )
+    print(markdown_table(header, rows))
+
+
+if __name__ == "__main__":
+    for part in (captures, networks, offices):
+        if part.__name__ in (sys.argv[1:] or [part.__name__]):
+            part()
+            print()
