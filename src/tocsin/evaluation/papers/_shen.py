@@ -145,8 +145,8 @@ def run(lab: Lab) -> Findings:
             "As in the paper, normal is the positive class: recall is that of normal rows, and a "
             "false detection is an attack taken for normal. Its average information amount is "
             "left out, as the definition is lost. So are the formulas of its attribute weights; "
-            "ours are an interpretation. Its printed steps put values into bins; we fill a gap "
-            "with the mean there, where our defaults estimate it from the rest of the row.",
+            "ours are an interpretation. It gives no method for missing values: the paper's "
+            "variants get the mean, and our defaults estimate them from the rest of the row.",
         ],
         [
             _accurate(bench, leaky_accuracy, where),
@@ -340,11 +340,12 @@ def _copes_with_gaps(missing: pl.DataFrame) -> Claim:
     plain, binned = (
         Gain.of(by_seed(best), by_seed(it)) for it in (UNREDUCED, "Naive Bayes on bins")
     )
+    ours = Gain.of(by_seed(DEFAULTS), by_seed(GAUSSIAN))
     return Claim(
         "With missing values it is more accurate than plain naive Bayes.",
         Verdict.of(plain.is_clear and binned.is_clear),
         f"With {MISSING_SHARES[1]} to {MISSING_SHARES[-1]}% missing, the better variant ({best}) "
         f"differs by {plain} from a Gaussian naive Bayes that fills in means, and by {binned} "
-        "from one on bins that omits them.",
+        f"from one on bins that omits them. Our way of estimating the gaps adds {ours}.",
         f"{CLEAR_GAIN} It must do so against both.",
     )
