@@ -41,7 +41,8 @@ def feed(site, tmp_path):
 
 
 @pytest.fixture
-def table_site(tocsin, tmp_path):
+def table_site(request, tocsin, tmp_path):
+    """Its model is the default, or the method that the test gives as a parameter."""
     rng = np.random.default_rng(0)
     attack = np.arange(300) % 5 == 0
     table = pl.DataFrame(
@@ -54,7 +55,8 @@ def table_site(tocsin, tmp_path):
     )
     rows, model = tmp_path / "rows.csv", tmp_path / "model.safetensors"
     table.write_csv(rows)
-    assert tocsin("train", rows, "--out", model).status == 0
+    method = getattr(request, "param", "adaptive")
+    assert tocsin("train", rows, "--method", method, "--out", model).status == 0
     detect(rows, model=model, site=tmp_path / "table")
     return tmp_path / "table"
 

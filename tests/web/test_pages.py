@@ -230,6 +230,15 @@ def test_a_table_site_is_reviewed_by_row(table_site, open_client, markup):
     assert log(table_site)["verdict"].to_list() == ["attack", "dos"]
 
 
+@pytest.mark.parametrize("table_site", ["nb"], indirect=True)
+def test_a_model_that_cannot_be_taught_promises_nothing(table_site, open_client):
+    visit = open_client(table_site)
+    assert "nothing more to ask" in visit("/questions").text
+    path = "/incidents/" + incidents(table_site)["id"].item()
+    assert "does not learn from verdicts" in judge(visit, path, "benign").text
+    assert incidents(table_site)["status"].item() == "open"
+
+
 def test_a_site_without_flows_says_so(tmp_path, open_client):
     with Site(tmp_path / "new", create=True):
         visit = open_client(tmp_path / "new")

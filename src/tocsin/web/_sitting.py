@@ -67,6 +67,7 @@ class Sitting:
     def __init__(self, site: Site) -> None:
         self.unlearned = False
         self.families: list[str] = []
+        self.adapts = True  # whether the site's model can be taught
         self._notices: deque[Notice] = deque(maxlen=4)
         self._site = site
         self._review: Review | None = None
@@ -99,6 +100,7 @@ class Sitting:
         version = self._site_version()
         if self._review is None or version != self._version:
             self._review, self._version = Review(self._site), version
+            self.adapts = self._site.model().adapts
             self._note_progress(self._review)
         return self._review
 
@@ -132,13 +134,13 @@ class Sitting:
     def _answers(self) -> list[Answer]:
         return [answer for batch in self._batches for answer in batch.answers]
 
-    def _skipped(self) -> list[str]:
-        return [it.question["id"] for it in self._answers() if it.verdict is None]
+    def _skipped(self) -> list[Question]:
+        return [it.question for it in self._answers() if it.verdict is None]
 
     def turn(self) -> Turn:
         """The question to answer now. After a batch, this retrains and chooses the next."""
         if not (self._batches and self._batches[-1].waiting):
-            questions = self._current().questions(BATCH, self._skipped()).to_dicts()
+            questions = self._current().questions(BATCH).to_dicts()
             self._batches = [*(it for it in self._batches if it.answers), Batch(questions)]
         batch, answers = self._batches[-1], self._answers()
         return Turn(
@@ -179,9 +181,12 @@ class Sitting:
             self._batches[-1].waiting.clear()
 
     def ask_skipped_again(self) -> None:
+        """The site never chooses a skipped question again, but this sitting remembers its own."""
+        skipped = self._skipped()
+        self.end_batch()
         for batch in self._batches:
             batch.answers = [it for it in batch.answers if it.verdict]
-        self.end_batch()
+        self._batches.append(Batch(skipped))
 
     def judge(self, id: str, text: str, shown: str) -> None:
         """Give a verdict on an incident, if its scope is still the one that was `shown`."""

@@ -16,7 +16,7 @@ from tocsin.outputs import draw_timeline, records
 from tocsin.site import verdict_log
 from tocsin.site.questions import QUESTION_FIELDS
 from tocsin.site.verdicts import ATTACK, MAX_NAME
-from tocsin.web._listing import Filters, involving, page_of
+from tocsin.web._listing import PAGE, Filters, involving, page_of
 from tocsin.web._progress import rounds
 from tocsin.web._sitting import Notice, Sitting, incident_scopes, scope_digest
 
@@ -70,6 +70,7 @@ def incident(id: str) -> Response:
     found = next(records(every.filter(id=id)), None) or abort(404, "No incident has this id.")
     others = every.filter(pl.col("id") != id)
     listed, place = filters.matching(others), pl.col("place")
+    before = listed.filter(place < found["place"])["id"]
     scopes = incident_scopes(g.site, id)
     log = verdict_log(g.site).filter(~pl.col("revoked"))
     covers = pl.col("scopes").list.eval(pl.element().is_in(scopes)).list.any()
@@ -79,9 +80,11 @@ def incident(id: str) -> Response:
         every,
         incident=found,
         filters=filters,
-        before=listed.filter(place < found["place"])["id"].last(),
+        list_page=len(before) // PAGE + 1,
+        before=before.last(),
         after=listed.filter(place > found["place"])["id"].first(),
         scopes=scopes,
+        adapts=g.desk.sitting.adapts,
         digest=scope_digest(scopes),
         verdicts=log.filter(covers | (pl.col("subject") == id)).reverse().to_dicts(),
         related=list(records(related.head(MOST_RELATED))),
