@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 from tocsin.evaluation import papers
-from tocsin.evaluation.papers import Claim, Exhibit, Findings, Plot, Verdict
+from tocsin.evaluation.papers import Claim, Exhibit, Findings, Plot, Verdict, reproduce
 
 
 def table(name="table-1"):
@@ -71,6 +71,18 @@ def test_a_file_that_is_not_its_own_stops_it_before_any_work(run, tmp_path, name
     result = run("farid")
     assert (result.status, len(run.papers), path.read_text()) == (2, written_before, "mine")
     assert result.err.count("\n") == 1 and str(path) in result.err
+
+
+def test_unreadable_data_costs_only_its_own_paper(run, tmp_path, monkeypatch):
+    stand_in = papers.reproduce
+    monkeypatch.setattr(
+        papers, "reproduce", lambda it, **how: (reproduce if it == "farid" else stand_in)(it, **how)
+    )
+    (tmp_path / "tables/kdd99/corrected").write_bytes(bytes(range(256)))
+    result = run("all")
+    assert (result.status, run.papers) == (3, ["actradaboost"])
+    assert "farid was not run" in result.err and "corrected" in result.err
+    assert run("farid").status == 2
 
 
 def test_bad_requests_get_one_line_and_leave_nothing(run, tmp_path):

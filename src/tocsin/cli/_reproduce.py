@@ -3,9 +3,9 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, Exit, Option
 
-from tocsin.cli._console import progress, say
+from tocsin.cli._console import INCOMPLETE, progress, say
 from tocsin.cli._files import write_lines
 from tocsin.errors import InputError
 
@@ -44,19 +44,32 @@ def reproduce(
     folder.prepare(name for name in asked if name not in not_run)
 
     steps: list[str] = []
+    failed = False
     for name in asked:
         if name in not_run:
             write_lines([f"{name}: not run; it {not_run[name]}", ""])
             continue
         say(f"Rerunning {name}.")
         steps[:] = [name]
-        with progress(lambda: f"{steps[0]}: {steps[-1]}" if steps[1:] else "Starting"):
-            findings = papers.reproduce(
-                name, data=data, quick=quick, seeds=seeds, progress=steps.append
-            )
+        try:
+            with progress(lambda: f"{steps[0]}: {steps[-1]}" if steps[1:] else "Starting"):
+                findings = papers.reproduce(
+                    name, data=data, quick=quick, seeds=seeds, progress=steps.append
+                )
+        except InputError as error:
+            if paper != "all":
+                raise
+            say(f"incomplete: {name} was not run: {error}")
+            not_run[name], failed = str(error), True
+            folder.publish(not_run)
+            continue
+        for warning in findings.warnings:
+            say(f"warning: {warning}")
         # Saved at once, so that stopping a long run loses only the paper in hand.
         folder.save(findings)
         with progress(lambda: "Drawing the plots"):
             folder.publish(not_run)
         write_lines(summary(findings))
     say(f"Wrote {folder.page}, with the tables beside it as CSV and JSON.")
+    if failed:
+        raise Exit(INCOMPLETE)

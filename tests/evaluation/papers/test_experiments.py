@@ -5,6 +5,7 @@ import paper_data
 import pytest
 from sklearn.tree import DecisionTreeClassifier
 
+from tocsin.errors import InputError
 from tocsin.evaluation.papers import (
     Verdict,
     _actradaboost_bench,
@@ -66,6 +67,13 @@ def test_shen_marks_a_sample_and_invents_no_printed_figure(tmp_path, monkeypatch
     assert gaps[0] > gaps[-1] + 5
 
 
+def test_shen_refuses_a_sample_without_attacks(tmp_path, monkeypatch):
+    monkeypatch.setattr(paper_data, "CIC_LABELS", {"BENIGN": 300})
+    paper_data.write_cicids2017(tmp_path)
+    with pytest.raises(InputError, match="Too little of CICIDS2017"):
+        reproduce("shen", data=tmp_path)
+
+
 @pytest.mark.parametrize("with_cicids", [False, True])
 def test_cirafid_runs_what_has_data(tmp_path, monkeypatch, with_cicids):
     monkeypatch.setattr(_cirafid, "make_method", small_method)
@@ -97,7 +105,10 @@ def test_actradaboost_runs_what_has_data(tmp_path, monkeypatch):
     monkeypatch.setattr(_actradaboost_bench, "BatSVM", lambda **_: small_method("forest"))
     paper_data.write_kdd99(tmp_path)
     paper_data.write_iscx2012(tmp_path)
+    paper_data.write_darpa_day(tmp_path)
+    (tmp_path / "tables/darpa1998/week1/monday/tcpdump.list").write_bytes(b"\xff")
     findings = reproduce("actradaboost", data=tmp_path, quick=True)
+    assert [it.partition(":")[0] for it in findings.warnings] == ["DARPA 1998 was not run"]
     status = {it.name: it.status for it in findings.exhibits}
     assert (status["table-8a"], status["table-11"]) == ("", "not run")
     assert status["table-12"] == "run on a sample"

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from importlib import import_module
 from importlib.metadata import version
 
-from tocsin.errors import InputError
+from tocsin.errors import InputError, InputWarning
 from tocsin.evaluation import datasets
 from tocsin.evaluation.papers.findings import Claim, Exhibit, Findings, Plot, Verdict
 
@@ -69,12 +69,14 @@ def reproduce(
     from tocsin.evaluation.papers._lab import Lab
 
     started = time.process_time()
-    with warnings.catch_warnings():
-        # The experiments give learners hopeless tasks on purpose. Readers' warnings still show.
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", InputWarning)
+        # The experiments give learners hopeless tasks on purpose.
         warnings.simplefilter("ignore", ConvergenceWarning)
         warnings.filterwarnings("ignore", "CeHTL: ")
         lab = Lab(datasets.data_folder(data), quick, seeds, progress)
         findings: Findings = import_module(f"{__name__}._{paper}").run(lab)
+    findings.warnings = list(dict.fromkeys(str(it.message) for it in caught))
     findings.quick, findings.version = quick, version("tocsin")
     findings.cpu_seconds = round(time.process_time() - started, 1)
     return findings

@@ -1,12 +1,14 @@
 """ACTrAdaBoost: transfer from a source of which only a few rows are ever labelled."""
 
-from collections.abc import Iterator
+import warnings
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from tocsin.errors import InputError, InputWarning
 from tocsin.evaluation.papers import _actradaboost_data as data
 from tocsin.evaluation.papers._actradaboost_bench import (
     BASELINES,
@@ -47,6 +49,11 @@ from tocsin.evaluation.papers.findings import (
 
 RATE_NAMES = dict(zip(RATES, ("Detection rate", "False positives", "False negatives"), strict=True))
 METHODS = [PROPOSED, *BASELINES, TUNED, DEFAULT_DETECTOR]
+REMARKS = {
+    4: "The default detector is one model, whose time is shared among the classes.",
+    5: "The text puts all three baselines under 70% on U2R and under 35% on R2L.",
+    6: "The text puts the baselines at 8.5% on U2R and 18.5% on R2L.",
+}
 SETTLED = 0.5  # points of error from the last round's
 
 
@@ -91,8 +98,8 @@ def run(lab: Lab) -> Findings:
         Study("darpa1998", "DARPA 1998", data.KDD_CLASSES),
         Study("iscx2012", "ISCX2012", data.ISCX_CLASSES),
     )
-    _run_on_flows(lab, darpa, data.load_darpa1998(lab), seeds)
-    _run_on_flows(lab, iscx, data.load_iscx2012(lab), seeds)
+    _run_on_flows(lab, darpa, data.load_darpa1998, seeds)
+    _run_on_flows(lab, iscx, data.load_iscx2012, seeds)
     source, labelled, test, _ = tasks[0]
     return Findings(
         "actradaboost",
@@ -126,7 +133,14 @@ def run(lab: Lab) -> Findings:
     )
 
 
-def _run_on_flows(lab: Lab, study: Study, domains: data.Domains | None, seeds: range) -> None:
+def _run_on_flows(
+    lab: Lab, study: Study, load: Callable[[Lab], data.Domains | None], seeds: range
+) -> None:
+    try:
+        domains = load(lab)
+    except InputError as error:  # which must not cost the results on the other data sets
+        warnings.warn(f"{study.title} was not run: {error}", InputWarning, stacklevel=1)
+        return
     classes = domains.classes(study.classes) if domains else []
     if domains is None or NORMAL not in classes or len(classes) < 2:
         study.note = lab.lacks(study.name)
@@ -193,7 +207,13 @@ def _plots(kdd: Study, curves: pl.DataFrame) -> Iterator[Exhibit]:
         frame = shown.select(_named(), **which, **{heading: pl.col(figure)})
         title = f"Figure {number}. {heading.partition(',')[0]} on {kdd.title}"
         plot = Plot("bar", "Class", heading)
-        yield Exhibit.of(f"figure-{number}", title, frame, plot=plot, note=LOST)
+        yield Exhibit.of(
+            f"figure-{number}",
+            title,
+            frame,
+            plot=plot,
+            note=f"{LOST} {REMARKS.get(number, '')}".strip(),
+        )
     error = "Error, attack or normal, %"
     frame = curves.select(_named(), Seed="seed", Round="round", **{error: pl.col("error")})
     title, plot = f"Figure 8. Convergence on {kdd.title}", Plot("line", "Round", error)

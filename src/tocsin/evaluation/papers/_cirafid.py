@@ -28,6 +28,7 @@ from tocsin.evaluation.papers._lab import (
     Gain,
     Lab,
     Rows,
+    has_both_sides,
     normal_as_positive,
     printed,
     rates,
@@ -198,13 +199,15 @@ def _on_nsl_kdd(lab: Lab, seeds: range, findings: Findings) -> None:
 def _on_cicids(lab: Lab, seeds: range, findings: Findings) -> None:
     text = "On CICIDS2017 its mean F1 over the 13 classes is {}%."
     text = text.format(printed("cirafid")["table-9"]["CIRAFID"]["Mean"][2])
-    if lab.presence("cicids2017") == "absent":
+    whole, is_sample = (
+        (None, True) if lab.presence("cicids2017") == "absent" else lab.load_cicids2017()
+    )
+    if whole is None or not has_both_sides(whole):
         findings.claims.append(Claim(text, Verdict.NOT_RUN, lab.lacks("cicids2017")))
         for exhibit in _cic_tables({}, None):
             exhibit.status = Verdict.NOT_RUN
             findings.exhibits.append(exhibit)
         return
-    whole, is_sample = lab.load_cicids2017()
     names = pl.Series(whole.y).str.replace("^web attack.*", "web attack")
     whole = Rows(whole.X, names.to_numpy().astype(str))
     rows = whole.thinned(lab.size(None, 12_000))

@@ -171,6 +171,11 @@ def normal_as_positive(confusion: Confusion) -> dict[str, float]:
     return {"accuracy": 100 * binary.accuracy} | {name: 100 * normal[name] for name in names}
 
 
+def has_both_sides(rows: Rows) -> bool:
+    """Whether a sample has enough normal rows and attacks for a tenth of it to hold both."""
+    return min(rows.count(NORMAL), len(rows) - rows.count(NORMAL)) >= 100
+
+
 def roc_points(curve: Curve, size: int = 80) -> list[list[float]]:
     """About `size` points spread along a curve, in the order of ROC_AXES."""
     points = 100 * np.column_stack([curve.false_alarm_rate, curve.detection_rate])

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
+from tocsin.errors import InputError
 from tocsin.evaluation.metrics import Curve, attack_scores
 from tocsin.evaluation.papers._lab import (
     CLEAR_GAIN,
@@ -19,6 +20,7 @@ from tocsin.evaluation.papers._lab import (
     Rows,
     Trial,
     confuse,
+    has_both_sides,
     normal_as_positive,
     roc_points,
     trial,
@@ -109,6 +111,8 @@ class Bench:
 
 def run(lab: Lab) -> Findings:
     rows, is_sample = lab.load_cicids2017()
+    if not has_both_sides(rows):
+        raise InputError(f"shen: {lab.lacks('cicids2017')}")
     rows = rows.sample(lab.size(None, 50_000))
     bench = Bench(lab, [_split(lab, rows, seed) for seed in lab.seeds(5)])
     train, test = bench.splits[0]
@@ -254,7 +258,7 @@ def _whole_set(bench: Bench, whole: Rows) -> tuple[Exhibit, float]:
 
 def _roc(bench: Bench) -> Exhibit:
     test, rows, areas = bench.splits[0].test, [], []
-    for method in COMPARED:
+    for method in (it for it in COMPARED if it != DEFAULTS):
         score = attack_scores(bench.run(method)[0].model, test.X, NORMAL)
         curve = Curve.of(test.y != NORMAL, score)
         rows += [[method, *point] for point in roc_points(curve)]

@@ -52,6 +52,14 @@ PRINTED_AUC = {
     ("HeTL", MAIN_TASKS[2]): 65.0,
     ("CeHTL", MAIN_TASKS[2]): 91.0,
 }
+REMARKS = {
+    3: "The text gives 10 to 65% without transfer, over 75% for HeTL and CeHTL, and 88% at best.",
+    4: "The text has HeTL and CeHTL at 80 to 90% on five tasks.",
+    7: "The text has HeTL and CeHTL ahead of every baseline, and does not name the learners.",
+    9: "The text has CeHTL near 80% on DoS to Probe, and steadier than HeTL.",
+    12: "The text has F1 rising with the share, steeply from 10% to 20%.",
+    13: "The text has CeHTL ahead at 500 rows on the first two tasks.",
+}
 HEADINGS = {
     "task": "Task",
     "method": "Method",
@@ -87,6 +95,7 @@ def run(lab: Lab) -> Findings:
         beta=lab.size([0.0, 0.2, 0.4, 0.6, 0.8, 1.0], [0.0, 0.4, 1.0]),
         **swept,
     )
+    swept_or_level = pl.concat([settings, _level(bench, settings, **swept)])
     shares = bench.grid("imbalance", method=METHODS, share=[0.1, 0.2, 0.3, 0.4, 0.5], **swept)
     sizes = bench.grid("training size", method=METHODS, rows=[100, 250, 500, 1000, 1500], **swept)
 
@@ -129,13 +138,20 @@ def run(lab: Lab) -> Findings:
             _figure(
                 9, "k and beta", settings, Plot("heat", "k", "beta", "Method", "Task", accuracy)
             ),
-            _figure(10, "beta, averaged over k", settings, _lines("beta", accuracy)),
-            _figure(11, "k, averaged over beta", settings, _lines("k", accuracy)),
+            _figure(10, "beta, averaged over k", swept_or_level, _lines("beta", accuracy)),
+            _figure(11, "k, averaged over beta", swept_or_level, _lines("k", accuracy)),
             _figure(12, "Imbalance on both sides", shares, _lines(HEADINGS["share"], f1)),
             _figure(13, "Training size", sizes, _lines(HEADINGS["rows"], accuracy)),
             _top_columns(bench),
         ],
     )
+
+
+def _level(bench: Bench, settings: pl.DataFrame, **choices: Any) -> pl.DataFrame:
+    """The default detector, which has neither k nor beta, at every point of their sweep."""
+    outcomes = bench.grid("the default detector", method=[DEFAULT_DETECTOR], **choices)
+    points = settings.select("k", "beta").unique(maintain_order=True)
+    return outcomes.drop("k", "beta").join(points, how="cross").select(settings.columns)
 
 
 def _boxes(y: str) -> Plot:
@@ -149,7 +165,13 @@ def _lines(x: str, y: str) -> Plot:
 def _figure(number: int, title: str, outcomes: pl.DataFrame, plot: Plot) -> Exhibit:
     shown = [name for name in HEADINGS if outcomes[name].count()]
     frame = outcomes.select(shown).rename(HEADINGS, strict=False)
-    return Exhibit.of(f"figure-{number}", f"Figure {number}. {title}", frame, plot=plot, note=LOST)
+    return Exhibit.of(
+        f"figure-{number}",
+        f"Figure {number}. {title}",
+        frame,
+        plot=plot,
+        note=f"{LOST} {REMARKS.get(number, '')}".strip(),
+    )
 
 
 def _means(outcomes: pl.DataFrame, method: str, by: str = "task") -> pl.Series:

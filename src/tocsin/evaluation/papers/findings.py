@@ -80,6 +80,7 @@ class Findings:
     claims: list[Claim] = field(default_factory=list)  # the main one first
     exhibits: list[Exhibit] = field(default_factory=list)
     quick: bool = False
+    warnings: list[str] = field(default_factory=list)  # of input that was skipped or suspect
     cpu_seconds: float = 0.0
     version: str = ""
 
