@@ -53,7 +53,8 @@ def captures():
         probes = found.filter(family="scan", direction="inbound")["flows"].sum()
         beacons = len(found.filter(SERIOUS, family="c2", direction="outbound"))
         print(
-            f"{path.name}: {probes:,} inbound probes reported, {len(found.filter(SERIOUS))} medium or high, {beacons} of them c2"
+            f"{path.name}: {probes:,} inbound probes reported, "
+            f"{len(found.filter(SERIOUS))} medium or high, {beacons} of them c2"
         )
 
 
@@ -109,7 +110,8 @@ def networks():
         )
     )
     print(
-        f"\nBenign flagged: median {statistics.median(false_alarms):.2%}, worst {max(false_alarms):.2%}"
+        f"\nBenign flagged: median {statistics.median(false_alarms):.2%}, "
+        f"worst {max(false_alarms):.2%}"
     )
 
 

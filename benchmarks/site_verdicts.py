@@ -46,7 +46,7 @@ def write_logs(folder, name, parts):
 
 
 def trial(model, asked_from, scored_on):
-    """Returns the scored flows and how many questions met an unlabelled flow and went unanswered."""
+    """Returns the scored flows, and how many questions were about unlabelled flows."""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         site, sheet, scores = folder / "site", folder / "sheet.csv", folder / "scores.parquet"
@@ -110,7 +110,8 @@ def networks(seeds=SEEDS):
         found = mean(row[column] for name, row in table.items() if name != "iot23-others")
         wrongly = [row[column + 1] for row in table.values() if row[column + 1] is not None]
         print(
-            f"{title}: {found:.2%} of attack flows on average; benign flagged, median {statistics.median(wrongly):.2%} and worst {max(wrongly):.2%}"
+            f"{title}: {found:.2%} of attack flows on average; "
+            f"benign flagged, median {statistics.median(wrongly):.2%} and worst {max(wrongly):.2%}"
         )
 
 
@@ -131,7 +132,8 @@ def latency():
                 seconds.append(time.perf_counter() - started)
     print(
         f"Retraining and choosing {BATCH} questions with {len(flows):,} flows: median "
-        f"{statistics.median(seconds[1:]):.2f} s, slowest {max(seconds[1:]):.2f} s, first {seconds[0]:.2f} s"
+        f"{statistics.median(seconds[1:]):.2f} s, slowest {max(seconds[1:]):.2f} s, "
+        f"first {seconds[0]:.2f} s"
     )
 
 

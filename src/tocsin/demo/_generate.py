@@ -1,6 +1,5 @@
 """Puts the office's traffic together, and writes it as a Zeek conn.log."""
 
-from datetime import timedelta
 from pathlib import Path
 
 import polars as pl
@@ -9,7 +8,7 @@ from tocsin.demo._attacks import PlantedAttack, plant_attacks
 from tocsin.demo._machines import ROUTINES
 from tocsin.demo._office import FEWEST_HOSTS, Office
 from tocsin.demo._people import HABITS
-from tocsin.demo._traffic import START, Traffic
+from tocsin.demo._traffic import Traffic
 from tocsin.demo._visitors import VISITS
 from tocsin.errors import InputError
 from tocsin.files import replacing
@@ -53,10 +52,17 @@ def write_office(
 ) -> list[PlantedAttack]:
     """Write the flows of `generate_office` as a Zeek conn.log, and list the attacks in them."""
     flows, planted = generate_office(hosts, days, seed, attacks)
+    write_zeek(flows, path, labels)
+    return planted
+
+
+def write_zeek(flows: pl.DataFrame, path: str | Path, labels: bool = False) -> None:
+    """Write made-up flows as a Zeek conn.log that says so."""
     columns = _zeek_columns() | ({"label": ("string", pl.col("label"))} if labels else {})
+    opened, closed = flows.select(first=pl.min("ts"), last=pl.max("ts")).row(0)
     header = (
         "#separator \\x09\n#set_separator\t,\n#empty_field\t(empty)\n#unset_field\t-\n#path\tconn\n"
-        f"#open\t{START:%Y-%m-%d-%H-%M-%S}\n"
+        f"#open\t{opened:%Y-%m-%d-%H-%M-%S}\n"
         "# Synthetic traffic, made up by Tocsin. No host or connection in it is real.\n"
     )
     names = "\t".join(["#fields", *columns])
@@ -65,8 +71,7 @@ def write_office(
     with replacing(path) as draft, draft.open("wb") as file:
         file.write(f"{header}{names}\n{types}\n".encode())
         log.write_csv(file, separator="\t", include_header=False, null_value="-", float_precision=6)
-        file.write(f"#close\t{START + timedelta(days):%Y-%m-%d-%H-%M-%S}\n".encode())
-    return planted
+        file.write(f"#close\t{closed:%Y-%m-%d-%H-%M-%S}\n".encode())
 
 
 def _zeek_columns() -> dict[str, tuple[str, pl.Expr]]:
@@ -93,8 +98,8 @@ def _zeek_columns() -> dict[str, tuple[str, pl.Expr]]:
         "orig_bytes": ("count", timed.then("src_payload")),
         "resp_bytes": ("count", timed.then("dst_payload")),
         "conn_state": ("string", col("state")),
-        "local_orig": ("bool", col("src_local").replace_strict(letters)),
-        "local_resp": ("bool", col("dst_local").replace_strict(letters)),
+        "local_orig": ("bool", col("src_local").replace_strict(letters, default=None)),
+        "local_resp": ("bool", col("dst_local").replace_strict(letters, default=None)),
         "missed_bytes": ("count", pl.lit(0)),
         "history": ("string", history),
         "orig_pkts": ("count", col("src_packets")),

@@ -12,9 +12,20 @@ from tocsin.detection.behaviours._beacons import CHECK_INS, LONGEST_INTERVAL
 from tocsin.features.context import find_continued
 
 __all__ = [
-    "BACKGROUND", "BEHAVIOURS", "CHECK_INS", "HIGH", "LONGEST_INTERVAL", "LOW", "MARKS", "MEDIUM", "ROLES",
-    "Behaviour", "Scene", "Summary", "mark",
-]  # fmt: skip
+    "BACKGROUND",
+    "BEHAVIOURS",
+    "CHECK_INS",
+    "HIGH",
+    "LONGEST_INTERVAL",
+    "LOW",
+    "MARKS",
+    "MEDIUM",
+    "ROLES",
+    "Behaviour",
+    "Scene",
+    "Summary",
+    "mark",
+]
 
 # A flow that fits several takes the first.
 BEHAVIOURS = {
