@@ -91,9 +91,19 @@ def test_a_repeated_syn_is_told_from_reused_ports(metered, first, seq, states):
     assert flows["state"].to_list() == states
 
 
-def test_repeats_do_not_prolong_an_unanswered_syn(metered):
-    flows, _ = metered(pcap([sent(time, CLIENT, SERVER, tcp(4000, 80)) for time in (0, 1, 3, 7)]))
-    assert flows["src_packets"].to_list() == [3, 1]
+@pytest.mark.parametrize(
+    ("times", "packets"),
+    [
+        ([0, 1, 3, 7, 15, 31, 63, 127], [8]),
+        ([0, 3, 9], [3]),
+        ([0, 6, 12], [1, 1, 1]),
+        ([0, 1, 8], [2, 1]),
+        (range(200), [135, 65]),
+    ],
+)
+def test_an_unanswered_syn_and_its_retries_are_one_attempt(metered, times, packets):
+    flows, _ = metered(pcap([sent(time, CLIENT, SERVER, tcp(4000, 80)) for time in times]))
+    assert flows["src_packets"].to_list() == packets
 
 
 @pytest.mark.parametrize(

@@ -34,6 +34,7 @@ from tocsin.flows.capture._tcp import (
     ESTABLISHED,
     HOLD,
     INACTIVE,
+    RETRY,
     SYN_ACK_SENT,
 )
 
@@ -41,6 +42,7 @@ from tocsin.flows.capture._tcp import (
 BRIEF = 5 * SECOND  # an unanswered SYN, a closed connection, a datagram's fragments
 IDLE, _TCP_IDLE, _INTERACTIVE_IDLE = 60 * SECOND, 300 * SECOND, 3600 * SECOND
 
+_LONGEST_ATTEMPT = 135 * SECOND  # Linux gives up on a SYN after about 130 s
 _SEQ = 0xFFFFFFFF
 _BROADCAST = IPV4_PREFIX | 0xFFFFFFFF
 
@@ -111,6 +113,10 @@ def tcp_deadline(flow: Record, own: Record, timer: int, now: int, ports: np.ndar
         return now + BRIEF
     if flow.closed or (timer == HOLD and flow.deadline):
         return flow.deadline
+    if timer == RETRY:
+        # Unlike Zeek, wait for the next retry. Gaps double, so it is about as far off as the first.
+        age = flow.last - flow.first
+        return max(flow.deadline, now + min(age + BRIEF, _LONGEST_ATTEMPT - age))
     port = flow.key >> 16 * flow.opener & 0xFFFF
     if SSH <= flow.service <= FTP or (ports[1, port] & INTERACTIVE and own.state >= ESTABLISHED):
         return now + _INTERACTIVE_IDLE

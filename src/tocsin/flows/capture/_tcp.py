@@ -23,7 +23,7 @@ from tocsin.flows.schema import STATES
 _OPENING = (SYN_SENT, SYN_ACK_SENT)
 
 # What a packet does to its connection's deadline.
-EXTEND, HOLD, ATTEMPT, CLOSE = range(4)
+EXTEND, HOLD, ATTEMPT, RETRY, CLOSE = range(5)
 
 DATA = 8  # in the table's index this bit stands for "has a payload", not for PSH
 TRANSITION = np.dtype([("sender", "u1"), ("peer", "u1"), ("timer", "u2")])
@@ -60,7 +60,7 @@ def _transition(before: int, peer: int, opener: int, flags: int) -> tuple[int, i
     if own != before and (own >= RESET or (own == CLOSED and (peer >= CLOSED or peer == INACTIVE))):
         timer = CLOSE
     elif orig in _OPENING and resp == INACTIVE:
-        timer = HOLD if own == before else ATTEMPT
+        timer = ATTEMPT if own != before else RETRY if own == SYN_SENT and flags & SYN else HOLD
     return own, peer, timer
 
 
