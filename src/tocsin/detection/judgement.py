@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import polars as pl
 
-from tocsin.detection.approvals import APPROVAL_SCHEMA, find_approvals
+from tocsin.detection.approvals import APPROVAL_SCHEMA, SCOPE, find_approvals
 from tocsin.detection.behaviours import BACKGROUND, BEHAVIOURS, LOW, MEDIUM
 from tocsin.detection.model import Model
 from tocsin.detection.settings import SENSITIVITIES, Settings
@@ -29,6 +29,11 @@ def has_field(attribute: str, name: str) -> pl.Expr:
         soft = ["model", "verdict", "novelty"] if attribute == "scope" else ["model", "verdict"]
         listed |= signal.is_in(soft) & ours
     return listed.fill_null(False)
+
+
+def scopes_of(flagged: pl.DataFrame) -> pl.DataFrame:
+    """The scopes within which a verdict on these flows or pieces overrules a behaviour."""
+    return flagged.filter(~pl.col("signal").is_in(SOFT_SIGNALS)).select(SCOPE).unique().sort(SCOPE)
 
 
 def true_end(side: str, suffix: str) -> pl.Expr:

@@ -8,6 +8,7 @@ from tocsin.detection.incidents import by_urgency, describe_incidents, number_in
 from tocsin.detection.judgement import SOFT_SIGNALS, Judge
 from tocsin.detection.ledger import Ledger
 from tocsin.detection.record import INCIDENT_SCHEMA, SEVERITIES
+from tocsin.features.traits import INBOUND
 
 PIECE_SCHEMA = pl.Schema(
     {
@@ -31,12 +32,12 @@ def review_pieces(
     ledger: Ledger,
     judge: Judge,
     confirmations: pl.DataFrame,
-    attacks: pl.Series,
+    called: Ledger,
     earlier: pl.DataFrame,
 ) -> pl.DataFrame:
     """Give each piece its incident's `id`, and say whether verdicts close or confirm it.
 
-    `attacks` holds the fingerprints of flows called attacks, and `earlier` the pieces as they were.
+    `called` holds the flows that verdicts called attacks, and `earlier` the pieces as they were.
     """
     pieces = number_incidents(ledger["pieces"])
     # An incident keeps its name when older flows turn up, or its first day is forgotten.
@@ -50,9 +51,9 @@ def review_pieces(
     evidence = ledger["evidence"]
     doubtful = evidence.filter(soft)
     flagged = judge.decide(doubtful).filter("attack") if len(doubtful) else doubtful
-    called_attack = evidence.filter(pl.col("fingerprint").is_in(attacks.implode()))
+    attacked = called["pieces"]["piece"] if called else pieces["piece"].clear()
     approval = pl.when(~soft).then(find_approvals(pieces, judge.approvals))
-    confirmed = pl.col("piece").is_in(called_attack["piece"].implode()) | (
+    confirmed = pl.col("piece").is_in(attacked.implode()) | (
         ~soft & find_approvals(pieces, confirmations).is_not_null()
     )
     closed = (
@@ -62,7 +63,7 @@ def review_pieces(
     )
     # The Internet's probes are attacks, and are still nothing to act on.
     raised = (
-        confirmed & (pl.col("signal") != "background") & (pl.col("direction").fill_null(2) != 1)
+        confirmed & (pl.col("signal") != "background") & pl.col("direction").ne_missing(INBOUND)
     )
     return pieces.with_columns(
         approval=approval,

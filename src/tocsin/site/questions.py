@@ -23,8 +23,8 @@ _ID = pl.lit("q") + pl.col("fingerprint").cast(pl.String)
 _WHY = {
     "uncertain": "The model cannot decide.",
     "unfamiliar": "It is unlike anything that the model knows.",
-    "confident attack": "A check on many flows that are being flagged.",
-    "confident benign": "A check on many flows that are being let through.",
+    "confident attack": "A check on much that is being flagged.",
+    "confident benign": "A check on much that is being let through.",
 }
 
 

@@ -9,9 +9,8 @@ import numpy as np
 import polars as pl
 
 from tocsin.detection import wording
-from tocsin.detection.approvals import SCOPE
 from tocsin.detection.engine import Engine
-from tocsin.detection.judgement import SERVICE, SOFT_SIGNALS
+from tocsin.detection.judgement import SERVICE, scopes_of
 from tocsin.detection.ledger import Ledger
 from tocsin.errors import InputError
 from tocsin.site import questions
@@ -29,15 +28,17 @@ class Changes:
     verdicts: int  # in force
     closed: int  # incidents
     opened: int
+    confirmed: int
     flagged: int  # flows
     cleared: int
+    unit: str = "flow"
 
     def __str__(self) -> str:
         return (
             f"{wording.counted(self.verdicts, 'verdict')} in force. "
-            f"{wording.counted(self.closed, 'incident')} closed and {self.opened:,} opened or "
-            f"escalated; about {wording.counted(self.cleared, 'flow')} cleared and "
-            f"{self.flagged:,} newly flagged."
+            f"{wording.counted(self.closed, 'incident')} closed, {self.confirmed:,} confirmed and "
+            f"{self.opened:,} opened or escalated; "
+            f"about {wording.counted(self.cleared, self.unit)} cleared and {self.flagged:,} newly flagged."
         )
 
 
@@ -112,8 +113,9 @@ class Review:
             subject, summary = incident["id"], incident["reasons"][0]
             scopes = self.site.pieces().filter(id=subject)
             records = self._evidence(scopes)
-        scopes = scopes.filter(~pl.col("signal").is_in(SOFT_SIGNALS)).select(SCOPE)
+        scopes = scopes_of(scopes)
         with self.site.store.transaction():
+            self.site.store.execute("UPDATE questions SET skipped = NULL WHERE id = ?", subject)
             self._batch = self._batch or self.site.verdicts.next_batch()
             return self.site.verdicts.add(self._batch, subject, verdict, summary, records, scopes)
 
@@ -140,14 +142,16 @@ class Review:
         before = self._sample.select("fingerprint", was="attack")
         self._batch = None
         with self.site.store.transaction():
-            was_open = self.site.incidents().filter(pl.col("status") != "closed")["id"]
+            earlier = self.site.incidents().select("id", "status")
             self._look()
             incidents = self.site.publish(self._ledger, self._judge, close_lost=True)
         moved = self._sample.join(before, "fingerprint").filter(pl.col("attack") != pl.col("was"))
-        closed = (pl.col("status") == "closed") & pl.col("id").is_in(was_open.implode())
+        became = incidents.join(earlier, ["id", "status"], "anti")["status"]
         return Changes(
             verdicts=len(self.site.verdicts.standing()),
-            closed=len(incidents.filter(closed)),
+            closed=int((became == "closed").sum()),
+            confirmed=int((became == "confirmed").sum()),
+            unit="row" if self._judge.model.about.kind == "table" else "flow",
             opened=int(incidents["news"].sum()),
             flagged=round(moved.filter("attack")["weight"].sum()),
             cleared=round(moved.filter("was")["weight"].sum()),

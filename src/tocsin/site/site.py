@@ -139,18 +139,16 @@ class Site:
         """
         with self.store.transaction():
             judged = self.verdicts.records()
-            attacks = pl.Series(dtype=pl.UInt64)
-            if judged is not None and len(called := judged.filter(pl.col("verdict") != BENIGN)):
-                attacks = called["fingerprint"]
-                # A flow that was let through and has been called an attack makes an incident now.
-                missed = Ledger()
-                missed.enter(judge.decide(called.drop("verdict")))
-                ledger += missed.without(ledger)
+            called = Ledger()
+            if judged is not None and len(attacks := judged.filter(pl.col("verdict") != BENIGN)):
+                called.enter(judge.decide(attacks.drop("verdict")))
+            # A flow that was let through and has been called an attack makes an incident now.
+            ledger += called.without(ledger)
             stored, pieces = self.incidents(), board.PIECE_SCHEMA.to_frame()
             current = INCIDENT_SCHEMA.to_frame()
             if ledger:
                 confirmations = self.verdicts.scopes()[1]
-                pieces = board.review_pieces(ledger, judge, confirmations, attacks, self.pieces())
+                pieces = board.review_pieces(ledger, judge, confirmations, called, self.pieces())
                 current = board.list_incidents(pieces, ledger, judge)
             listed = stored["id"].is_in(self.pieces()["id"].implode())
             lost = stored.filter(close_lost | ~listed)["id"]

@@ -8,7 +8,7 @@ from typing import Any
 
 import polars as pl
 
-from tocsin.detection.approvals import APPROVAL_SCHEMA, SCOPE, describe_scope
+from tocsin.detection.approvals import APPROVAL_SCHEMA, describe_scope
 from tocsin.detection.record import FAMILIES
 from tocsin.errors import InputError
 from tocsin.flows.schema import BENIGN
@@ -76,7 +76,7 @@ class Verdicts:
         scopes: pl.DataFrame,
     ) -> int | None:
         """Store a verdict with its flows and return its number, or None if it stands already."""
-        scope_rows = json.dumps(scopes.select(SCOPE).unique().sort(SCOPE).rows())
+        scope_rows = json.dumps(scopes.rows())
         with self._store.transaction():
             standing = self._store.execute(
                 "SELECT verdict, scopes FROM verdicts WHERE subject = ? AND revoked IS NULL "

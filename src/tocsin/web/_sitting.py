@@ -8,10 +8,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-import polars as pl
-
-from tocsin.detection.approvals import SCOPE, describe_scope
-from tocsin.detection.judgement import SOFT_SIGNALS
+from tocsin.detection.approvals import describe_scope
+from tocsin.detection.judgement import scopes_of
 from tocsin.errors import InputError
 from tocsin.flows.schema import BENIGN
 from tocsin.site import Review, Site
@@ -57,8 +55,7 @@ class Turn(NamedTuple):
 
 def incident_scopes(site: Site, id: str) -> list[str]:
     """What a verdict on a whole incident would cover, besides flows like its own."""
-    pieces = site.pieces().filter(~pl.col("signal").is_in(SOFT_SIGNALS), id=id)
-    return [describe_scope(it) for it in pieces.select(SCOPE).unique().sort(SCOPE).rows()]
+    return [describe_scope(it) for it in scopes_of(site.pieces().filter(id=id)).rows()]
 
 
 class Sitting:
