@@ -63,6 +63,43 @@ def test_a_flood_from_many_sources_is_one_incident_on_its_victim():
     assert incident["sources"] == len(set(sources))
 
 
+@pytest.mark.parametrize(
+    ("senders", "ports", "packets", "seconds"),
+    [(40, 40, 100, 5.0), (1, 1, 4000, 0.1), (1, 3000, 1, 0.0)],
+    ids=["a few sources", "one burst", "sprayed"],
+)
+def test_a_moment_of_a_udp_flood_is_enough(senders, ports, packets, seconds):
+    sent = SILENT | {"src_packets": packets, "src_payload": 900 * packets, "duration": seconds}
+    sources = outside(senders) * (ports // senders)
+    flood = flows(
+        np.arange(ports) / 1000,
+        sources,
+        "10.0.0.80",
+        range(2000, 2000 + ports),
+        proto="udp",
+        **sent,
+    )
+    assert [(family, dst) for family, _, dst in serious(detect(flood))] == [("flood", "10.0.0.80")]
+
+
+def test_a_one_way_video_stream_is_no_flood():
+    sent = SILENT | {"src_packets": 600_000, "src_payload": 7 * 10**8, "duration": 600.0}
+    assert not serious(detect(flows([0], "198.51.100.4", "10.0.0.80", 5004, proto="udp", **sent)))
+
+
+def test_a_worms_sweep_of_telnet_gives_away_its_other_ports():
+    worm = flows(range(600), "10.0.0.66", outside(600), [23, 9527] * 300, **SILENT)
+    assert detect(worm).select("family", "flows").rows() == [("scan", 600)]
+
+
+def test_guessing_at_a_local_database_is_told_from_its_use():
+    def sessions(reply):
+        return detect(flows(np.arange(60) / 5, "10.0.0.8", "10.0.0.22", 3306, dst_payload=reply))
+
+    assert serious(sessions(160)) == [("brute-force", "10.0.0.8", "10.0.0.22")]
+    assert not serious(sessions(2500))
+
+
 def test_reflected_replies_name_the_victim_though_the_sensor_took_it_for_the_client():
     replies = SILENT | {"state": "OTH", "src_packets": 0, "dst_packets": 1}
     incidents = detect(flows(np.arange(500) / 100, "10.0.0.80", outside(500), 80, **replies))

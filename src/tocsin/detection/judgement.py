@@ -24,10 +24,11 @@ def has_field(attribute: str, name: str) -> pl.Expr:
     signal = pl.col("signal")
     listed = signal.is_in([it.name for it in BEHAVIOURS.values() if name in getattr(it, attribute)])
     if name == "source":
-        # The model's doubts about hosts elsewhere, and mere novelty, are not worth one each.
-        ours = (pl.col("direction") >= OUTBOUND) | (pl.col("level") > LOW) & ~pl.col("outsider")
-        soft = ["model", "verdict", "novelty"] if attribute == "scope" else ["model", "verdict"]
-        listed |= signal.is_in(soft) & ours
+        # Low incidents of the model are not worth one for each host, but a verdict is about one.
+        ours = (pl.col("level") > LOW) & ~pl.col("outsider")
+        if attribute == "scope":
+            ours |= pl.col("direction") >= OUTBOUND
+        listed |= signal.is_in(["model", "verdict", "novelty"]) & ours
     return listed.fill_null(False)
 
 

@@ -23,7 +23,10 @@ OFTEN_ATTACKED = (
 )  # fmt: skip
 
 # UDP services whose replies are much larger than the requests for them.
-AMPLIFIERS = (17, 19, 53, 69, 111, 123, 137, 161, 389, 520, 1434, 1900, 3283, 3702, 5353, 11211)
+AMPLIFIERS = (
+    17, 19, 53, 69, 111, 123, 137, 161, 389, 500, 520, 623, 1434, 1900, 3283, 3702, 5353, 5683,
+    11211, 27015, 37810, 47808,
+)  # fmt: skip
 
 FIRST_UNPRIVILEGED = 1024
 FIRST_EPHEMERAL = 32768

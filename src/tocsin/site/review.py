@@ -38,7 +38,8 @@ class Changes:
             f"{wording.counted(self.verdicts, 'verdict')} in force. "
             f"{wording.counted(self.closed, 'incident')} closed, {self.confirmed:,} confirmed and "
             f"{self.opened:,} opened or escalated; "
-            f"about {wording.counted(self.cleared, self.unit)} cleared and {self.flagged:,} newly flagged."
+            f"about {wording.counted(self.cleared, self.unit)} cleared and "
+            f"{self.flagged:,} newly flagged."
         )
 
 

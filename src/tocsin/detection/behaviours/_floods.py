@@ -36,6 +36,11 @@ def _connections(scene: Scene) -> Finding:
     )
 
 
+def _share(flows: Timeline, seconds: float) -> np.ndarray:
+    """How much of each flow fits in a window."""
+    return 1 / np.maximum(flows["duration"] / seconds, 1)
+
+
 def _unanswered(scene: Scene, seconds: float) -> Timeline:
     """Traffic from outside that went one way only, with its true sender and victim.
 
@@ -56,8 +61,13 @@ def _sources(scene: Scene) -> Finding:
     # A sensor that sees one direction only shows a busy server's clients as unanswered too.
     bare = ~flows["tcp"] | (flows["sent"] + flows["received"] == 0)
     sources = flows.distinct("sender", ("victim",), BURST, bare)
-    excess = sources / (300 * scene.strictness)
-    return Finding(flows, ("victim",), excess, HIGH, sources, reach=BURST, linger=BURST)
+    # Fewer sources are a flood too if they send enough. So is one that sprays data at many ports.
+    packets = flows["src_packets"] + flows["dst_packets"]
+    volume = flows.total(("victim",), BURST, np.round(packets * _share(flows, BURST)) * bare) / 2000
+    sprayed = flows.total(("victim",), BURST, flows["udp"] & (flows["sent"] >= 300)) / 1000
+    excess = np.maximum.reduce([sources / 300, np.minimum(sources / 20, volume), sprayed])
+    excess /= scene.strictness
+    return Finding(flows, ("victim",), excess, HIGH, reach=BURST, linger=BURST)
 
 
 def _amplification(scene: Scene) -> Finding:
@@ -78,15 +88,20 @@ def _packets(scene: Scene) -> Finding:
     heavy = scene.recent(MINUTE) & (every["src_packets"] >= 50) & ~every["multicast"]
     one_sided = every["src_packets"] >= 20 * every["dst_packets"]
     flows = every.where(heavy & (every["icmp"] | one_sided & (every["udp"] | (every["sent"] == 0))))
-    # Long flows count for the packets that they send in a minute.
-    packets = flows["src_packets"] / np.maximum(flows["duration"] / MINUTE, 1)
+    packets = np.round(flows["src_packets"] * _share(flows, MINUTE))
     total = flows.total(DESTINATION, MINUTE, packets)
     # Video, syslog and flow exports are fast one-way UDP too, and so is any transfer of which the
     # sensor sees only the acknowledgements.
     usual = flows["udp"] | flows["midstream"] | (flows["tcp"] & (flows["duration"] < 1))
     needed = np.where(usual, np.where(flows["direction"] == INTERNAL, 3e6, 5e5), 2e4)
-    excess = total / (needed * scene.strictness)
-    return Finding(flows, DESTINATION, excess, HIGH, total, reach=MINUTE, linger=MINUTE)
+    # A capture of a flood may hold only a moment of it, at a rate that no real sender keeps up.
+    unheard = ~flows["answered"] & (flows["direction"] != INTERNAL) & ~flows["midstream"]
+    unheard &= (flows["port"] != 443) | flows["tcp"]
+    burst = flows.total(
+        DESTINATION, 0.2, np.round(flows["src_packets"] * _share(flows, 0.2)) * unheard
+    )
+    excess = np.maximum(total / needed, burst / 2000) / scene.strictness
+    return Finding(flows, DESTINATION, excess, HIGH, reach=MINUTE, linger=MINUTE)
 
 
 def _requests(scene: Scene) -> Finding:
@@ -124,7 +139,7 @@ CONNECTION_FLOOD = Behaviour(
     scope=("destination", "service"),
     reason=lambda it: (
         f"{it.destination} received {it.flows:,} attempts on {it.service} from {it.source} "
-        f"{it.span} that came to nothing, up to {it.amount:,.0f} a minute."
+        f"{it.span} that came to nothing, up to {it.amount:,.0f} within a minute."
     ),
 )
 SOURCE_FLOOD = Behaviour(
@@ -135,7 +150,7 @@ SOURCE_FLOOD = Behaviour(
     scope=VICTIM,
     reason=lambda it: (
         f"{it.destination} received {wording.size(it.bytes)} of one-way traffic from "
-        f"{it.source} {it.span}, up to {it.amount:,.0f} of them within {BURST:.0f} seconds."
+        f"{it.source} {it.span}, in {it.packets:,} packets."
     ),
 )
 PACKET_FLOOD = Behaviour(
@@ -146,7 +161,7 @@ PACKET_FLOOD = Behaviour(
     scope=("source", "destination"),
     reason=lambda it: (
         f"{it.source} sent {it.destination} {it.packets:,} packets ({wording.size(it.bytes)}) "
-        f"{it.span}, up to {it.amount:,.0f} a minute, with no real exchange."
+        f"{it.span}, with no real exchange."
     ),
 )
 REQUEST_FLOOD = Behaviour(

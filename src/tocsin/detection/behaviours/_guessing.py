@@ -23,6 +23,7 @@ from tocsin.features.traits import INTERNAL, OUTBOUND
 from tocsin.kernels.windows import Mask
 
 ATTEMPTS = 10
+REFUSAL = 1.9  # login servers wait about two seconds before they say no
 
 
 def _interactive(flows: Timeline) -> Mask:
@@ -43,8 +44,9 @@ def could_be_logins(flows: Timeline) -> Mask:
     small = (flows["sent"] <= 6000) & (flows["received"] <= 8000) & (flows["duration"] <= 130)
     spoke = flows["tcp"] & flows["conversed"]
     fresh = ~flows["midstream"] & ~flows["continued"]
-    # Applications open pooled connections to their own databases and shares in just this way.
-    remote = (flows["direction"] != INTERNAL) & flows.uses(*services.DATABASES, 445)
+    # Applications open many connections to their own databases and shares, but get data back.
+    refused = (flows["received"] <= np.where(flows.uses(445), 1500, 300)) & (flows["sent"] <= 2000)
+    remote = ((flows["direction"] != INTERNAL) | refused) & flows.uses(*services.DATABASES, 445)
     mailbox = flows.uses(110, 143, 587, 993, 995)
     return small & spoke & fresh & (_interactive(flows) | remote | mailbox)
 
@@ -60,8 +62,13 @@ def _guessing(scene: Scene, *, from_inside: bool) -> Finding:
     # A health check or a mail client keeps to a timer. A guesser goes again as soon as it is
     # refused, so it is fast or its pace follows the server's.
     lasting = rhythm.typical("duration")[0]
-    polls = (on_the_clock >= 0.8) & (gap >= 15) & (lasting < gap / 10)
-    brisk = gap <= np.where(interactive, np.where(flows["outsider"], 6 * MINUTE, 40), 3)
+    polls = (on_the_clock >= 0.8) & (gap >= 15) & (lasting < np.minimum(gap / 10, REFUSAL))
+    patience = np.select(
+        [~interactive, flows["outsider"], (lasting >= REFUSAL) & flows["login"]],
+        [3, 6 * MINUTE, 2 * MINUTE],
+        40,
+    )
+    brisk = gap <= patience
     attempts = flows.total(CHANNEL, HOUR)
     excess = only(alike & brisk & ~polls, attempts / np.where(interactive, needed, 3 * needed))
     if from_inside:

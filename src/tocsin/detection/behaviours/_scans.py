@@ -96,12 +96,13 @@ def _hosts(scene: Scene) -> Finding:
     first_ping = flows["icmp"] & (flows["direction"] == INTERNAL) & (pause > DAY)
     blind = flows["failed"] & ~flows["unsolicited"] & unknown & (pause > HOUR) | first_ping
     everyday = flows.uses(*services.WEB, *services.HOUSEKEEPING, *services.MESSAGING)
+    needed = _hosts_needed(flows, everyday, blind)
     excess = np.zeros(len(flows))
     for seconds, factor in ((10 * MINUTE, 1), (DAY, 2)):
         found = flows.distinct("dst_key", CLIENT, seconds, blind)
         mostly = found >= flows.distinct("dst_key", CLIENT, seconds) / 2
         nearby = flows.distinct("dst_key", (*CLIENT, "dst_net_key"), seconds, blind)
-        evidence = np.maximum(nearby / 15, found / _hosts_needed(flows, everyday)) / factor
+        evidence = np.maximum(nearby / 15, found / needed) / factor
         counts = mostly & (~everyday | (flows["direction"] == INTERNAL) | (seconds < HOUR))
         excess = np.maximum(excess, only(counts, evidence) / scene.strictness)
     excess = only(blind & _stands_out(flows, excess), excess)
@@ -110,12 +111,15 @@ def _hosts(scene: Scene) -> Finding:
     return Finding(flows.where(kept), CLIENT, excess[kept], level, reach=DAY, linger=MINUTE)
 
 
-def _hosts_needed(flows: Timeline, everyday: Mask) -> np.ndarray:
+def _hosts_needed(flows: Timeline, everyday: Mask, blind: Mask) -> np.ndarray:
     """How many silent hosts, scattered over the address space, make a sweep."""
     attacked = (flows["port"] < services.FIRST_UNPRIVILEGED) | flows.uses(*services.OFTEN_ATTACKED)
+    # A worm tries several services, and its sweep of a well-known one gives away the rest.
+    telling = blind & attacked & ~everyday & flows["tcp"] & (flows["direction"] != INTERNAL)
+    worm = flows["tcp"] & (flows.total(SOURCE, HOUR, telling) >= 100)
     return np.select(
-        [flows["direction"] == INTERNAL, everyday | flows["icmp"], attacked],
-        [15, 250, 30],
+        [flows["direction"] == INTERNAL, worm, everyday | flows["icmp"], attacked],
+        [15, 30, 250, 30],
         # A peer-to-peer client tries hundreds of peers that have left.
         default=1500,
     )
