@@ -191,6 +191,7 @@ def test_only_a_method_made_for_it_takes_other_columns():
         ({"protocol": "family", "test": table()}, "takes no --test"),
         ({"protocol": "family", "folds": 3}, "only the stratified"),
         ({"times": [1, 2]}, "300 rows but 2 times"),
+        ({"times": ["1/2/2026"] * 300}, "numbers or datetimes"),
         ({"test_size": 1}, "between 0 and 1"),
         ({"benign_label": "fine"}, "none of the labels"),
         ({"families": "kdd"}, "flood: not an attack name"),

@@ -45,6 +45,8 @@ class Data:
         columns = {"label": as_labels(y)}
         if times is not None:
             columns["time"] = pl.Series(np.asarray(times).tolist(), nan_to_null=True)
+            if columns["time"].dtype == pl.String:
+                raise InputError("times: must be numbers or datetimes; text may sort wrongly")
         if networks is not None:
             columns["network"] = as_labels(networks)
         for column, values in columns.items():
