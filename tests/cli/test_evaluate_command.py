@@ -85,7 +85,9 @@ def test_a_saved_model_knows_its_benign_label_even_where_no_row_has_it(tocsin):
     pl.read_csv(write_table("new.csv", 1, ("fine", "x", "y"))).filter(label="x").write_csv(
         "new.csv"
     )
-    metrics = figures(tocsin, "new.csv", "--model", "m")["results"][0]["metrics"]
+    found = figures(tocsin, "new.csv", "--model", "m")
+    assert "No benign row was scored" in found["warnings"][0]
+    metrics = found["results"][0]["metrics"]
     assert (metrics["detection_rate"], metrics["false_alarm_rate"]) == (1, None)
 
 

@@ -131,6 +131,9 @@ def _doubts(
             f"{copied:,} of {tested:,} test rows ({copied / tested:.1%}) are duplicates of "
             "training rows. --distinct leaves those out of training."
         )
+    for figure, kind in (("detection_rate", "attack"), ("false_alarm_rate", "benign row")):
+        if found.results[0].metrics[figure] is None:
+            yield f"No {kind} was scored, so accuracy and F1 say little."
     if not plan.shuffle_labels and any(it["train_rows"] for it in found.splits):
         yield from _leaks.giveaways(sides[0], found.benign)
     for contender in contenders:

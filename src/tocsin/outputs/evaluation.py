@@ -91,11 +91,11 @@ def write_page(
 
 def _headline(found: "Evaluation") -> str:
     train, test = (sum(it[side] for it in found.splits) for side in ("train_rows", "test_rows"))
-    sizes = f"{test:,} rows scored"
+    sizes = f"{wording.counted(test, 'row')} scored"
     if found.splits[1:]:
         sizes += f" in {len(found.splits)} folds, which count equally"
     elif train:
-        sizes = f"{train:,} training rows, {sizes}"
+        sizes = f"{wording.counted(train, 'training row')}, {sizes}"
     repeats = (
         f", mean ± standard deviation over {len(found.seeds)} seeds" if found.seeds[1:] else ""
     )
@@ -123,9 +123,11 @@ def _summary(found: "Evaluation", names: Sequence[str]) -> list[list[str]]:
 def _details(found: "Evaluation", result: "Result") -> dict[str, list[list[str]]]:
     tables = {}
     if result.by_verdicts[1:]:
-        stops: list[tuple[list[str], Any]] = [([], it) for it in result.by_verdicts]
+        # Once the rows to ask about have run out, later stops only repeat the last.
+        given = {it["metrics"]["verdicts"]: it for it in result.by_verdicts}
+        stops: list[tuple[list[str], Any]] = [([], it) for it in given.values()]
         tables["by verdicts"] = _table(found, [], stops, ("verdicts", *_BRIEF))
-    if result.folds[1:]:
+    if result.folds[1:] or found.protocol == "family":
         sizes = {it["name"]: f"{it['test_rows']:,}" for it in found.splits}
         folds = [([it["name"], sizes.get(it["name"], "")], it) for it in result.folds]
         what = found.protocol if found.protocol in ("family", "network") else "fold"
