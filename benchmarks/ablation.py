@@ -34,6 +34,7 @@ PAGE = Path(__file__).parents[1] / "docs" / "results.md"
 SEEDS = [0, 1, 2]
 SOURCE_ROWS, TARGET_ROWS = (3000, 3000), (3000, 1500)  # at most so many benign rows, and attacks
 NETWORKS = ("iot23-34-1", "botnet-4", "normal-4x", "ctu13-s11")  # those rich in both kinds of flow
+FEWEST_SCORED = 5  # test rows of a family; with fewer, one row moves macro-F1 by several points
 VERDICTS, BATCH = 50, 10
 BOOSTING_ROUNDS = 3
 MEASURES = ("Macro-F1", "Balanced accuracy", "False alarms")
@@ -59,7 +60,7 @@ class Task:
         return model.fit(X, y, weight)
 
     def ask(self, model, view=lambda X: X, **hints):
-        """A copy of the model after its questions are answered, and the rows that it asked about."""
+        """A copy of the model after its questions are answered, and the rows asked about."""
         model, pool, asked = AdaptiveDetector.from_detector(model.detector_), view(self.pool), []
         for _ in range(VERDICTS // BATCH):
             rows = model.query(pool, BATCH, **hints)
@@ -218,6 +219,8 @@ class Table:
         halves = splits.stratified_split(self.kinds[target], self.groups[target], 0.5, seed)
         pool, test = (target[half] for half in halves)
         X, y = self.X, self.families
+        names, counts = np.unique(y[test], return_counts=True)
+        test = test[np.isin(y[test], names[counts >= FEWEST_SCORED])]
         return Task(X[source], y[source], X[pool], y[pool], X[test], self.benign, seed), y[test]
 
 
