@@ -61,8 +61,8 @@ def main(arguments: list[str] | None = None) -> None:
     # Numba and Polars make many objects on import, which the collector would walk again and again.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
-    # Freed memory goes back to one pool and then to the system, in Polars' allocator.
-    os.environ.setdefault("_RJEM_MALLOC_CONF", "narenas:1,muzzy_decay_ms:0")
+    # Polars' allocator is to keep freed memory in one pool for a while, as fresh pages are slow.
+    os.environ.setdefault("_RJEM_MALLOC_CONF", "narenas:1,dirty_decay_ms:5000,muzzy_decay_ms:0")
     # Leaving by an exception removes temporary files and drafts.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:

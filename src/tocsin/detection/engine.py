@@ -4,6 +4,7 @@ import threading
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 
+import numpy as np
 import polars as pl
 
 from tocsin.detection import notes
@@ -21,6 +22,8 @@ from tocsin.threads import one_ahead
 def _load_kernels() -> None:
     # Numba takes a while over its first call, which is better spent while the input is being read.
     Addresses(pl.Series(["::"])).keys()
+    # Once it has freed a block this large, glibc reuses smaller ones in place of mapping new pages.
+    np.empty(31 << 20, np.uint8)
 
 
 class Engine:

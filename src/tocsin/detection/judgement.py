@@ -9,7 +9,7 @@ from tocsin.detection.approvals import APPROVAL_SCHEMA, SCOPE, find_approvals
 from tocsin.detection.behaviours import BACKGROUND, BEHAVIOURS, LOW, MEDIUM
 from tocsin.detection.model import Model
 from tocsin.detection.settings import SENSITIVITIES, Settings
-from tocsin.features.traits import OUTBOUND
+from tocsin.features.traits import AS_TEXT, OUTBOUND
 
 # Signals that verdicts overrule through the model, flow by flow, and not by a scope.
 SOFT_SIGNALS = ("background", "model", "novelty", "verdict")
@@ -59,6 +59,7 @@ class Judge:
 
     def decide(self, records: pl.DataFrame) -> pl.DataFrame:
         """Add `signal` (null for an ordinary flow), `attack`, `family`, `score` and the scope."""
+        records = records.with_columns(AS_TEXT)
         opinion = self._opinion(records)
         decided = self._fuse(records, opinion)
         allowed = np.zeros(len(records), np.bool_)

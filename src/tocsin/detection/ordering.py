@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from tocsin.features.traits import END, add_traits, prepare
+from tocsin.features.traits import AS_CODES, END, add_traits, prepare
 
 STEP = 131_072
 _RUN = STEP // 2  # rows that are sorted together, which takes a few copies of them
@@ -63,7 +63,7 @@ class SortedRun:
     """Flows on disk in order of their ends, with the time at which each block begins."""
 
     def __init__(self, flows: pl.DataFrame, path: Path) -> None:
-        flows = flows.with_columns(end=END).sort("end")
+        flows = flows.with_columns(AS_CODES, end=END).sort("end")
         flows.write_ipc(path, record_batch_size=_BLOCK)
         self.path = path
         self.block_starts = flows["end"].gather_every(_BLOCK).to_numpy()

@@ -13,6 +13,7 @@ from tocsin.detection.ordering import steps
 from tocsin.detection.settings import Settings
 from tocsin.errors import InputError
 from tocsin.features.matrix import SITE_COLUMNS, flow_features
+from tocsin.features.traits import AS_TEXT
 from tocsin.flows import Inputs, read_table
 from tocsin.flows.schema import BENIGN
 
@@ -38,9 +39,9 @@ def with_context(batches: Iterable[pl.DataFrame], settings: Settings) -> Iterato
     """Add to flows what the engine would know of them: traits, context and marks."""
     history = History()
     for flows in steps(batches, settings.local):
-        yield history.advance(flows)
+        yield history.advance(flows).with_columns(AS_TEXT)
     if not history.flows.is_empty():
-        yield history.flows
+        yield history.flows.with_columns(AS_TEXT)
 
 
 def read_examples(inputs: Inputs, settings: Settings, keep: Iterable[str] = ()) -> Examples:

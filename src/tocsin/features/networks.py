@@ -34,18 +34,18 @@ class Addresses:
         words = np.zeros((2, len(column)), np.uint64)
         parse_addresses(np.frombuffer(text, np.uint8), words)
         self.high, self.low = words
+        self.is_ipv4 = (self.high == 0) & (self.low >> np.uint64(32) == 0xFFFF)
 
     def keys(self) -> Keys:
         return mix(self.high, self.low)
 
     def within(self, networks: Iterable[str]) -> Mask:
         inside = np.zeros(len(self.low), np.bool_)
-        is_ipv4 = (self.high == 0) & (self.low >> np.uint64(32) == 0xFFFF)
-        ipv4, others = self.low.astype(np.uint32), np.flatnonzero(~is_ipv4)
+        ipv4, others = self.low.astype(np.uint32), np.flatnonzero(~self.is_ipv4)
         for network in map(parse_network, networks):
             base, mask = int(network.network_address), int(network.netmask)
             if network.version == 4:
-                inside |= is_ipv4 & (ipv4 & mask == base)
+                inside |= self.is_ipv4 & (ipv4 & mask == base)
             else:
                 inside[others] |= (self.high[others] & mask >> 64 == base >> 64) & (
                     self.low[others] & (mask & _WORD) == base & _WORD

@@ -32,10 +32,13 @@ class Timeline:
 
     def __getitem__(self, name: str) -> NDArray[Any]:
         if name not in self._whole:
-            # Writable, because Numba compiles its routines again for read-only arrays.
-            self._whole[name] = self._flows[name].fill_null(strategy="zero").to_numpy(writable=True)
+            column = self._flows[name]
+            if column.has_nulls():
+                column = column.fill_null(strategy="zero")
+            # A writable copy, because Numba compiles its routines again for read-only arrays.
+            self._whole[name] = np.concatenate([it.to_numpy() for it in column.get_chunks()])
         if name not in self._columns:
-            self._columns[name] = self._whole[name][self.positions]
+            self._columns[name] = self._whole[name].take(self.positions)
         return self._columns[name]
 
     def __setitem__(self, name: str, values: NDArray[Any]) -> None:

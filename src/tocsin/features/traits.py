@@ -8,12 +8,16 @@ import polars as pl
 
 from tocsin.features import services
 from tocsin.features.networks import MULTICAST, PRIVATE, Addresses
-from tocsin.kernels.windows import Keys, mix
+from tocsin.kernels.windows import Keys, Mask, mix
 
 DIRECTIONS = ("external", "inbound", "outbound", "internal")
 EXTERNAL, INBOUND, OUTBOUND, INTERNAL = range(4)
 
 END = pl.col("ts").dt.epoch("us") / 1e6 + pl.col("duration").fill_null(0).clip(0)
+
+# Inside the engine these few-valued columns are codes, a quarter of the size of text.
+AS_CODES = pl.col("^(proto|service|state|sensor|label|input)$").cast(pl.Categorical)
+AS_TEXT = pl.selectors.categorical().cast(pl.String)
 
 _UNOPENED = ("S0", "REJ", "RSTOS0", "RSTRH", "SH", "SHR")
 _MIDSTREAM = ("OTH", "RSTRH", "SHR")
@@ -36,7 +40,7 @@ def add_traits(flows: pl.DataFrame, local: Sequence[str] = ()) -> pl.DataFrame:
     dst_local = np.where(multicast, src_local, dst_local)
 
     is_icmp = pl.col("proto") == "icmp"
-    flows = flows.with_columns(
+    flows = flows.with_columns(AS_CODES).with_columns(
         start=pl.col("ts").dt.epoch("us") / 1e6,
         direction=2 * src_local.astype(np.uint8) + dst_local,
         multicast=multicast,
@@ -44,8 +48,8 @@ def add_traits(flows: pl.DataFrame, local: Sequence[str] = ()) -> pl.DataFrame:
         udp=pl.col("proto").eq_missing("udp"),
         icmp=is_icmp.fill_null(False),
         port=pl.when(pl.col("proto").is_in(["tcp", "udp", "sctp"])).then("dst_port").fill_null(0),
-        sent=_payload("src"),
-        received=_payload("dst"),
+        sent=_payload("src", source.is_ipv4),
+        received=_payload("dst", source.is_ipv4),
     )
     src_key, dst_key = source.keys(), destination.keys()
     service_key = name_keys(flows["proto"]) << np.uint64(32) | _numbers(flows["port"])
@@ -78,15 +82,20 @@ def _numbers(column: pl.Series) -> Keys:
 
 def name_keys(names: pl.Series) -> Keys:
     # Polars' own hash may change between its releases, and sites keep these keys.
-    keys = {name: zlib.crc32(name.encode()) for name in names.unique().drop_nulls()}
-    return _numbers(names.replace_strict(keys, default=0, return_dtype=pl.UInt64))
+    if names.dtype != pl.Categorical:
+        names = names.cast(pl.Enum(names.unique().drop_nulls().cast(pl.String)))
+    distinct = names.unique().drop_nulls()
+    codes = distinct.to_physical().to_numpy()
+    keys = np.zeros(int(codes.max(initial=0)) + 2, np.uint64)  # the last is for null
+    keys[codes] = [zlib.crc32(name.encode()) for name in distinct]
+    return keys[names.to_physical().cast(pl.Int32).fill_null(-1).to_numpy()]
 
 
-def _payload(side: str) -> pl.Expr:
+def _payload(side: str, is_ipv4: Mask) -> pl.Expr:
     """Bytes of payload, estimated from the headers' usual size where the sensor gives none."""
     total, packets = pl.col(f"{side}_bytes"), pl.col(f"{side}_packets").fill_null(2)
     header = pl.when(pl.col("proto") == "tcp").then(52).otherwise(28)
-    header += 20 * pl.col("src_ip").str.contains(":", literal=True)
+    header += pl.Series(20 * ~is_ipv4)
     estimate = total - packets * header
     # TCP options make the headers of a bare handshake up to 12 bytes longer.
     estimate = (
@@ -131,6 +140,6 @@ def _outcomes() -> dict[str, pl.Expr]:
         "login": tcp
         & (port.is_in(list(services.LOGINS)) | pl.col("service").is_in(services.LOGIN_NAMES)),
         "recognised": pl.col("service").is_not_null(),
-        "encrypted": pl.col("service").str.contains("ssl|tls|quic") | (port == 443),
+        "encrypted": pl.col("service").cast(pl.String).str.contains("ssl|tls|quic") | (port == 443),
     }
     return {name: outcome.fill_null(False) for name, outcome in outcomes.items()}

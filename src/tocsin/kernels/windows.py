@@ -115,21 +115,25 @@ def typical(
     """
     medians = np.zeros(len(ends), np.float64)
     shares = np.zeros(len(ends), np.float64)
-    ordered = np.zeros(length, np.float64)
+    recent = np.zeros(length, np.float32)
     for k in range(len(ends)):
         event, count = ends[k], 0
         while event >= 0 and count < length:
-            place = count
-            while place > 0 and ordered[place - 1] > value[event]:
-                ordered[place] = ordered[place - 1]
-                place -= 1
-            ordered[place] = value[event]
+            recent[count] = value[event]
             event = previous[event]
             count += 1
         if count == length:
-            medians[k] = ordered[length // 2]
+            # Counting has no branches to mispredict, which beats sorting so few values.
+            for candidate in recent:
+                below = up_to = np.int32(0)
+                for place in range(length):
+                    below += np.int32(recent[place] < candidate)
+                    up_to += np.int32(recent[place] <= candidate)
+                if below <= length // 2 < up_to:
+                    medians[k] = candidate
+                    break
             near = 0
             for place in range(length):
-                near += abs(ordered[place] - medians[k]) <= tolerance * medians[k]
+                near += abs(recent[place] - medians[k]) <= tolerance * medians[k]
             shares[k] = near / length
     return medians, shares

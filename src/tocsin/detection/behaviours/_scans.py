@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import polars as pl
 
 from tocsin.detection.behaviours._base import (
     CHANNEL,
@@ -85,16 +86,23 @@ def _hosts(scene: Scene) -> Finding:
     local_ping = every["icmp"] & (every["direction"] == INTERNAL)
     suspects = every.where((every["failed"] | local_ping) & every["asks"] & ~every["unsolicited"])
     enough = suspects.distinct("dst_key", CLIENT, DAY) >= 15 * scene.strictness
-    involved = np.isin(every["service_key"], np.unique(suspects["service_key"][enough]))
-    flows = every.where(involved & every["asks"])
 
+    def involved(flows: Timeline, key: str) -> Mask:
+        return (
+            pl.Series(flows[key])
+            .is_in(pl.Series(suspects[key][enough]).unique().implode())
+            .to_numpy()
+        )
+
+    peers = every.where(involved(every, "service_key") & every["asks"])
     # A server that answered lately and has now gone quiet is down, not being searched for.
-    unknown = flows.total(SERVER, DAY, flows["served"]) == 0
+    peers["unknown"] = peers.total(SERVER, DAY, peers["served"]) == 0
+    flows = peers.where(involved(peers, "src_key"))
     # Monitoring polls the same hosts again and again, whether or not they are switched on.
     previous = flows.previous(CHANNEL)
     pause = np.where(previous < 0, np.inf, flows["end"] - flows["end"][previous])
     first_ping = flows["icmp"] & (flows["direction"] == INTERNAL) & (pause > DAY)
-    blind = flows["failed"] & ~flows["unsolicited"] & unknown & (pause > HOUR) | first_ping
+    blind = flows["failed"] & ~flows["unsolicited"] & flows["unknown"] & (pause > HOUR) | first_ping
     everyday = flows.uses(*services.WEB, *services.HOUSEKEEPING, *services.MESSAGING)
     needed = _hosts_needed(flows, everyday, blind)
     excess = np.zeros(len(flows))
