@@ -48,9 +48,16 @@ class Engine:
     def run(self, batches: Iterable[pl.DataFrame]) -> Iterator[int]:
         """Judge records that come in any order, yielding how many each step has taken."""
         threading.Thread(target=_load_kernels).start()
-        for flows in one_ahead(steps(batches, self.judge.settings.local)):
-            self.step(flows)
-            yield len(flows)
+        ordered = one_ahead(steps(batches, self.judge.settings.local))
+        if self.decides_all:
+            for flows in ordered:
+                self.step(flows)
+                yield len(flows)
+            return
+        # With no site or observer to keep in step, marking can run ahead of settling.
+        for count, settled in one_ahead((len(it), self.history.advance(it)) for it in ordered):
+            self.settle(settled)
+            yield count
 
     def step(self, flows: pl.DataFrame) -> None:
         """Judge prepared flows, which should mostly end after those of the last step."""
