@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from tocsin.errors import InputError
-from tocsin.kernels.detector_base import Base
+from tocsin.kernels.detector_base import Base, family_shares
 from tocsin.kernels.detector_layer import MUTED, Layer, Opinion
 from tocsin.kernels.detector_profile import to_bins
 from tocsin.kernels.detector_questions import Pool, Questions, choose_questions
@@ -210,12 +210,14 @@ class Detector:
     def _opinion(self, matrix: np.ndarray, sensitivity: float, muted: np.ndarray) -> Opinion:
         positions = self.base.space.positions(matrix)
         signals = self.base.signals(matrix, positions)
-        log_odds = (signals.known + signals.novel - self.base.threshold) / 2 + float(sensitivity)
+        margin = signals.known + signals.novel - self.base.threshold
+        log_odds = margin / 2 + float(sensitivity)
         score = 0.5 + 0.5 * np.tanh(log_odds / 2)
         score = np.where(muted, score * MUTED, score)
         families = np.zeros((len(self.labels) - 1, len(matrix)), np.float32)
-        families[: len(signals.votes) - 1] = signals.votes[1:] + np.float32(1e-9)
-        families /= families.sum(axis=0)
+        families[: len(signals.votes) - 1] = family_shares(
+            signals.votes, self.base.handicap, margin
+        )
         known = signals.votes[0] < 0.5
         opinion = Opinion(score, families, score > 0.5, known, signals.novel, np.zeros_like(score))
         if self.layer is not None:

@@ -49,6 +49,29 @@ class Forest:
 
 
 @dataclass(frozen=True, eq=False)
+class Booster:
+    """Shallow trees whose leaves add up to the log-odds of an attack.
+
+    A forest looks for whole attacks. This adds up their single traits, which new attacks share.
+    """
+
+    trees: Trees
+    steps: np.ndarray  # float32, shape (leaves, 1)
+
+    def __post_init__(self) -> None:
+        steps = self.steps
+        if not (
+            steps.shape == (self.trees.n_leaves, 1)
+            and steps.dtype == np.float32
+            and np.all(np.abs(steps) < 1e6)
+        ):
+            raise ValueError("the boosted trees' leaves are not usable")
+
+    def log_odds(self, rows: np.ndarray) -> np.ndarray:
+        return self.trees.total(rows, self.steps)[:, 0]
+
+
+@dataclass(frozen=True, eq=False)
 class Tail:
     """Turns a signal into evidence: minus the log of the share of benign rows that reach it."""
 
@@ -80,10 +103,13 @@ class Base:
 
     space: Space
     forest: Forest
+    booster: Booster
     profile: Profile
-    known: Tail
-    novel: Tail
+    forest_tail: Tail
+    booster_tail: Tail
+    profile_tail: Tail
     threshold: float  # on the sum of the two kinds of evidence
+    handicap: np.ndarray  # taken from each attack class's vote before a family is named
     prototypes: np.ndarray  # averages of training rows, which stand in for them under verdicts
     prototype_classes: np.ndarray
 
@@ -91,9 +117,12 @@ class Base:
         classes, width = self.prototype_classes, len(self.space.low)
         if not (
             np.isfinite(self.threshold)
+            and self.handicap.shape == (self.forest.shares.shape[1] - 1,)
+            and np.isfinite(self.handicap).all()
             and self.prototypes.shape == (classes.size, width)
             and self.prototypes.dtype == np.float32
-            and self.profile.typical.shape[1] == width > self.forest.trees.column.max()
+            and self.profile.typical.shape[1] == width
+            and all(np.all(part.trees.column < width) for part in (self.forest, self.booster))
             and classes.shape == (classes.size,)
             and classes.dtype == np.int32
             and np.all((classes >= 0) & (classes < self.forest.shares.shape[1]))
@@ -101,11 +130,26 @@ class Base:
             raise ValueError("the base model's parts do not fit together")
 
     def signals(self, matrix: np.ndarray, positions: np.ndarray) -> Signals:
-        novel = self.novel(self.profile.novelty(to_bins(matrix, positions, self.space.is_text)))
+        bins = to_bins(matrix, positions, self.space.is_text)
+        novel = self.profile_tail(self.profile.novelty(bins))
         votes = self.forest.vote(positions, is_split)
-        return Signals(votes, self.known(votes[1:].sum(axis=0)), novel)
+        known = self.forest_tail(votes[1:].sum(axis=0))
+        # The booster is a second opinion, which plainly benign rows and plain attacks do not need.
+        rows = np.flatnonzero((known + novel > 3) & (votes[0] > 0.25))
+        known[rows] = (known[rows] + self.booster_tail(self.booster.log_odds(positions[rows]))) / 2
+        return Signals(votes, known, novel)
+
+
+def family_shares(votes: np.ndarray, handicap: np.ndarray, margin: np.ndarray) -> np.ndarray:
+    """Each attack class's claim on each row, supposing that it is an attack.
+
+    False alarms lie just past the threshold, so the handicap fades with the `margin` beyond it.
+    """
+    fading = np.exp(np.maximum(margin, 0) / -4)
+    claims = np.maximum(votes[1:] - handicap[:, None] * fading, np.float32(1e-12))
+    return claims / claims.sum(axis=0)
 
 
 def is_split(votes: np.ndarray) -> np.ndarray:
-    """Whether the trees disagree on each row."""
-    return votes.max(axis=0) < 0.98
+    """Whether the trees disagree on each row. A little doubt matters only against benign."""
+    return (votes[0] < 0.98) & (votes[1:].max(axis=0) < 0.85)

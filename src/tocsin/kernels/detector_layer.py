@@ -17,7 +17,7 @@ ATTACK_PROTOTYPE = -1
 
 FIRST_REACH = 0.5  # how far a lone verdict carries, as a distance between `Space.points`
 _BOUNDLESS = 2.5  # a reach that is not worth checking
-LEAN = 0.4
+_MOST_LEAN = 0.4  # below a half, so that prototypes alone never overrule a sure base
 
 
 class Opinion(NamedTuple):
@@ -100,7 +100,7 @@ class Layer:
     def _mix(self, base: Opinion, votes: np.ndarray, muted: np.ndarray) -> Opinion:
         left = votes[BENIGN_PROTOTYPE] + votes[ATTACK_PROTOTYPE]
         # Trees grown with verdicts split on what matters here, so their prototypes earn some say.
-        lean = np.float32(LEAN * len(self.anchors) / (len(self.anchors) + 10))
+        lean = np.float32(_MOST_LEAN * len(self.anchors) / (len(self.anchors) + 10))
         resembles = np.where(muted, MUTED, np.float32(1)) * votes[ATTACK_PROTOTYPE]
         unnamed = votes[ANY_ATTACK] + (1 - lean) * left * base.score + lean * resembles
         families = votes[1:ANY_ATTACK] + base.families * (unnamed + np.float32(1e-7))

@@ -1,6 +1,7 @@
 """What benign rows look like, and how far from that a row is."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numba
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 BINS = 128
 MISSING = BINS - 1  # the bin of a value that was not measured, which is never a surprise
 _MARGIN = 4  # bins on each side of the training range
+_STRETCH = 12  # how much wider they are, so that the outermost holds only values far beyond it
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,11 +35,18 @@ class Profile:
         ):
             raise ValueError("the benign profile has the wrong shape")
 
+    @cached_property
+    def _padded(self) -> np.ndarray:
+        # Whole vectors of groups leave the kernel no slow remainder; a repeated group is harmless.
+        return np.pad(self.surprise, [(0, 0), (0, 0), (0, -len(self.typical) % 64)], mode="edge")
+
     def novelty(self, bins: np.ndarray) -> np.ndarray:
         if bins.shape[1] != self.typical.shape[1]:
             raise ValueError("the rows and the benign profile have different columns")
         novelty = np.empty(len(bins), np.int32)
-        _least_surprise(bins, self.columns, self.surprise, novelty)
+        narrow = 255 * len(self.columns) < 2**16
+        totals = np.empty(self._padded.shape[2], np.uint16 if narrow else np.uint32)
+        _least_surprise(bins, self.columns, self._padded, totals, novelty)
         return novelty
 
     def departures(self, bins: np.ndarray) -> tuple[int, np.ndarray]:
@@ -60,8 +69,10 @@ def _bin(matrix: np.ndarray, positions: np.ndarray, is_text: np.ndarray, bins: n
     for row in range(bins.shape[0]):
         for column in range(bins.shape[1]):
             value = matrix[row, column]
-            number = positions[row, column] * np.float32(MISSING - 2 * _MARGIN)
-            number += np.float32(_MARGIN + 0.5)
+            position = positions[row, column]
+            inside = min(max(position, np.float32(0)), np.float32(1))
+            number = inside + (position - inside) * np.float32(1 / _STRETCH)
+            number = number * np.float32(MISSING - 1 - 2 * _MARGIN) + np.float32(_MARGIN + 0.5)
             place = (last if value < 0 else value) if is_text[column] else number
             place = place if place > 0 else np.float32(0)
             place = place if place < last else last
@@ -70,10 +81,13 @@ def _bin(matrix: np.ndarray, positions: np.ndarray, is_text: np.ndarray, bins: n
 
 @numba.njit(cache=True, nogil=True)
 def _least_surprise(
-    bins: np.ndarray, columns: np.ndarray, surprise: np.ndarray, novelty: np.ndarray
+    bins: np.ndarray,
+    columns: np.ndarray,
+    surprise: np.ndarray,
+    totals: np.ndarray,
+    novelty: np.ndarray,
 ) -> None:
     size, _, groups = surprise.shape
-    totals = np.empty(groups, np.int32)
     for row in range(len(bins)):
         for group in range(groups):
             totals[group] = 0

@@ -13,11 +13,6 @@ CONFIDENT = 0.15  # a score this close to 0 or 1
 UNFAMILIAR = 4.6  # novelty that one benign training row in a hundred reaches
 CHECK_EVERY = 10  # of this many questions, one checks a confident attack and one a confident benign
 MOST_VERDICTS = 500  # compared with the pool
-POWER = 3
-FLOOR = 0.002
-STRANGE = 0.02
-RARE = 0.5
-RADIUS = 0.9
 
 
 class Pool(NamedTuple):
@@ -79,12 +74,11 @@ def _doubt(pool: Pool) -> np.ndarray:
     for share in shares[1:]:
         best, second = np.maximum(best, share), np.maximum(second, np.minimum(best, share))
     unchecked = np.clip(1 - opinion.taught, 0.05, 1)
-    wanted = (1 - (best - second)) ** POWER + FLOOR * unchecked
-    wanted += (STRANGE * (opinion.novel > UNFAMILIAR) + 0.3 * pool.flagged) * unchecked**POWER
-    if RARE:
-        totals = shares @ pool.weight + 5
-        wanted *= (totals.mean() / totals) ** RARE @ shares
-    return wanted
+    wanted = (1 - (best - second)) ** 3 + 0.002 * unchecked
+    wanted += (0.02 * (opinion.novel > UNFAMILIAR) + 0.3 * pool.flagged) * unchecked**3
+    # A class that seems rare in the pool would otherwise never get its turn.
+    totals = shares @ pool.weight + 5
+    return wanted * (np.sqrt(totals.mean() / totals) @ shares)
 
 
 def _choose_round(
@@ -124,7 +118,7 @@ def _cover(
     """
     distances = np.sqrt(squared_distances(np.vstack([points, pending]), points))
     radius = gaps(points, answered) if len(answered) else np.median(distances[:50])
-    settles = np.maximum(1 - distances / np.float32(RADIUS * radius + 1e-3), 0)
+    settles = np.maximum(1 - distances / np.float32(0.9 * radius + 1e-3), 0)
     np.fill_diagonal(settles, 1)
     settles, before = settles[: len(points)], settles[len(points) :]
     left = (worth / worth.max()).astype(np.float32) * (1 - before).prod(axis=0)

@@ -36,7 +36,7 @@ class AdaptiveDetector(TableInputMixin, ClassifierMixin, BaseEstimator):
     benign_label : default=None
         The label of benign rows. By default it is `normal` or `benign` in any case, or 0. Failing
         those, the commonest label is taken, with a warning.
-    false_alarm_rate : float, default=0.01
+    false_alarm_rate : float, default=0.0125
         The share of benign rows like the training rows that may be flagged.
     context_columns : sequence of str, default=()
         Columns that only verdicts and questions use. An array's columns are x0, x1, ...
@@ -70,7 +70,7 @@ class AdaptiveDetector(TableInputMixin, ClassifierMixin, BaseEstimator):
         self,
         benign_label: Any = None,
         *,
-        false_alarm_rate: float = 0.01,
+        false_alarm_rate: float = 0.0125,
         context_columns: Sequence[str] = (),
         random_state: Any = 0,
     ) -> None:

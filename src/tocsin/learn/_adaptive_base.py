@@ -1,28 +1,18 @@
-"""Fit the default detector's base: a forest, a benign profile, their threshold and prototypes."""
+"""Fit the parts of the default detector's base, and calibrate them on held-out benign rows."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
-from joblib import Parallel, delayed
-from scipy.ndimage import gaussian_filter1d
-from sklearn.tree import ExtraTreeClassifier
 
-from tocsin.kernels.detector_base import Base, Forest, Tail, is_split
-from tocsin.kernels.detector_profile import BINS, MISSING, Profile, to_bins
-from tocsin.kernels.detector_space import Space, cluster, draw, group_means, nearest, row_keys
-from tocsin.learn._export import export_splits
+from tocsin.kernels.detector_base import Base, Tail, family_shares, is_split
+from tocsin.kernels.detector_profile import to_bins
+from tocsin.kernels.detector_space import Space, row_keys
+from tocsin.learn._adaptive_groups import fit_profile, fit_prototypes
+from tocsin.learn._adaptive_trees import fit_booster, fit_forest
 
-TREES = 48
-ROWS_PER_TREE = 30_000
-FOREST_BYTES = 2_500_000
-MAX_FEATURES = 0.2
-SHRINKAGE = 1.0
-BALANCE = 1.0
-HELD_OUT_SHARE, HELD_OUT_ROWS = 0.3, 8000
-PROFILE_GROUPS, PROFILE_ROWS = 128, 20_000
-PROTOTYPES = 1200
-SMALLEST_GROUP = 3  # distinct rows; an average of fewer would give them away
+HELD_OUT_SHARE, HELD_OUT_ROWS = 0.3, 8000  # of the benign rows
+FALSE_SHARE = 0.5  # the false alarms that a class may be given, against its own size
+LARGEST_HANDICAP = 0.5
 
 
 def fit_base(
@@ -38,7 +28,7 @@ def fit_base(
 ) -> Base:
     """Fit on encoded rows whose class 0 is benign. The order of the rows makes no difference."""
     rng = np.random.default_rng(seed)
-    matrix, classes, weight = merge_duplicates(matrix, classes, weight)
+    matrix, classes, weight = _merge_duplicates(matrix, classes, weight)
     space = Space.fit(matrix, is_text)
     positions = space.positions(matrix)
     columns = np.flatnonzero(~is_context)
@@ -49,26 +39,37 @@ def fit_base(
     fitting = weight.copy()
     fitting[held_out[:size]] = 0
 
-    forest = _fit_forest(positions, columns, classes, fitting, n_classes, rng)
-    rows, stands_for = draw(fitting * (classes == 0), PROFILE_ROWS, rng)
-    profile = _fit_profile(matrix[rows], stands_for, space, is_context, rng)
+    forest = fit_forest(positions, columns, classes, fitting, n_classes, rng)
+    booster = fit_booster(positions, columns, classes, fitting, rng)
+    profile = fit_profile(matrix, fitting * (classes == 0), space, is_context, rng)
+    prototypes = fit_prototypes(matrix, classes, weight, space, rng)
+    totals = np.bincount(classes, weight, n_classes)
 
-    held_weight = weight[held_out]
-    suspicion = forest.vote(positions[held_out], is_split)[1:].sum(axis=0)
-    novelty = profile.novelty(to_bins(matrix[held_out], positions[held_out], is_text))
-    known = _fit_tail(suspicion, held_weight, top=1.001)
-    novel = _fit_tail(novelty, held_weight, top=4.0 * novelty.max() + 8)
-    evidence = known(suspicion) + novel(novelty)
-    threshold = np.quantile(
-        evidence, 1 - false_alarm_rate, weights=held_weight, method="inverted_cdf"
+    matrix, positions, weight = matrix[held_out], positions[held_out], weight[held_out]
+    suspicion = forest.vote(positions, is_split)[1:].sum(axis=0)
+    log_odds = booster.log_odds(positions)
+    novelty = profile.novelty(to_bins(matrix, positions, is_text))
+    tails = (
+        _fit_tail(suspicion, weight, top=1),
+        _fit_tail(log_odds, weight, top=log_odds.max() + 4),
+        _fit_tail(novelty, weight, top=2 * novelty.max() + 80),
     )
+    base = Base(space, forest, booster, profile, *tails, 0.0, np.zeros(n_classes - 1), *prototypes)
+
+    signals = base.signals(matrix, positions)
+    evidence = signals.known + signals.novel
+    threshold = np.quantile(evidence, 1 - false_alarm_rate, weights=weight, method="inverted_cdf")
     # Each signal alone passes -log(rate) that often; too few rows must not suggest otherwise.
     threshold = max(float(threshold) + 1e-3, -float(np.log(false_alarm_rate)))
-    prototypes = _fit_prototypes(matrix, classes, weight, space, rng)
-    return Base(space, forest, profile, known, novel, threshold, *prototypes)
+    alarms = evidence > threshold
+    expected = weight[alarms] * totals[0] / weight.sum()
+    handicap = _fit_handicap(
+        signals.votes[:, alarms], evidence[alarms] - threshold, expected, totals[1:]
+    )
+    return replace(base, threshold=threshold, handicap=handicap)
 
 
-def merge_duplicates(
+def _merge_duplicates(
     matrix: np.ndarray, classes: np.ndarray, weight: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each distinct labelled row once, with its total weight, in an order of their own."""
@@ -76,86 +77,6 @@ def merge_duplicates(
     _, first, same = np.unique(keys, return_index=True, return_inverse=True)
     totals = np.bincount(same, weight)
     return matrix[first[totals > 0]], classes[first[totals > 0]], totals[totals > 0]
-
-
-def _fit_forest(
-    positions: np.ndarray,
-    columns: np.ndarray,
-    classes: np.ndarray,
-    weight: np.ndarray,
-    n_classes: int,
-    rng: np.random.Generator,
-) -> Forest:
-    """Extremely randomised trees on class-balanced samples, within a budget of bytes."""
-    balanced = weight / np.bincount(classes, weight)[classes] ** BALANCE
-    leaves = max(FOREST_BYTES // (TREES * (26 + 2 * n_classes)), 2 * n_classes)
-
-    def grow(rng: np.random.Generator) -> ExtraTreeClassifier:
-        rows, stands_for = draw(balanced, ROWS_PER_TREE, rng)
-        tree = ExtraTreeClassifier(
-            max_features=max(int(MAX_FEATURES * len(columns)), int(np.sqrt(len(columns)))),
-            max_leaf_nodes=leaves,
-            random_state=int(rng.integers(2**31)),
-        )
-        sample = np.asfortranarray(positions[rows][:, columns])
-        return tree.fit(sample, classes[rows], stands_for / stands_for.mean())
-
-    grown = Parallel(n_jobs=-1, prefer="threads")(delayed(grow)(r) for r in rng.spawn(TREES))
-    trees = export_splits(grown)
-    shares = np.concatenate([_leaf_shares(tree, n_classes) for tree in grown])
-    trees = replace(trees, column=columns[trees.column].astype(np.int32))
-    return Forest(trees, shares.astype(np.float16))
-
-
-def _leaf_shares(estimator: Any, n_classes: int) -> np.ndarray:
-    """Class shares, each node's drawn a little towards its parent's.
-
-    A small benign leaf among attacks is then more suspect than a large one, and it knows which
-    attack it lies beside.
-    """
-    tree = estimator.tree_
-    shares = np.zeros((tree.node_count, n_classes))
-    shares[:, estimator.classes_] = tree.value[:, 0]
-    size = np.maximum(tree.weighted_n_node_samples, tree.n_node_samples)
-    pull = (SHRINKAGE / (SHRINKAGE + size))[:, None]
-    left, right = tree.children_left, tree.children_right
-    level = np.array([0])
-    while len(parents := level[left[level] >= 0]):
-        level = np.concatenate([left[parents], right[parents]])
-        shares[level] += pull[level] * (shares[np.tile(parents, 2)] - shares[level])
-    return shares[left < 0]
-
-
-def _fit_profile(
-    matrix: np.ndarray,
-    weight: np.ndarray,
-    space: Space,
-    is_context: np.ndarray,
-    rng: np.random.Generator,
-) -> Profile:
-    """Group benign rows, and price each bin of each column by how rare it is in the group."""
-    points = space.points(matrix, ~is_context)
-    groups = _group(points, weight, min(PROFILE_GROUPS, 1 + len(matrix) // 20), rng)
-    size = groups.max() + 1
-    bins = to_bins(matrix, space.positions(matrix), space.is_text)
-    columns = np.flatnonzero(~is_context).astype(np.uint32)
-    # A heavy row counts for more, but a thousand copies are not a thousand witnesses.
-    counts_as = 1 + np.log(np.maximum(weight / np.median(weight), 1))
-    surprise = np.zeros((len(columns), BINS, size), np.uint8)
-    for at, column in enumerate(columns):
-        cells = bins[:, column].astype(np.intp) * size + groups
-        counts = np.bincount(cells, counts_as, BINS * size).reshape(BINS, size)[:MISSING]
-        if not space.is_text[column]:
-            near, far = (gaussian_filter1d(counts, width, axis=0) for width in (1, 5))
-            counts = 0.9 * near + 0.1 * far
-        overall = counts.sum(axis=1, keepdims=True) / max(counts.sum(), 1)
-        chance = counts + 0.5 * overall + 0.02 / BINS
-        chance /= chance.sum(axis=0)
-        nats = -np.log(chance)
-        # Only surprise well beyond the group's usual amount counts.
-        excess = nats - (chance * nats).sum(axis=0) - 1
-        surprise[at, :MISSING] = np.rint(np.clip(8 * excess, 0, 255))
-    return Profile(columns, surprise, _average(matrix, weight, groups, space))
 
 
 def _fit_tail(signal: np.ndarray, weight: np.ndarray, top: float) -> Tail:
@@ -170,54 +91,17 @@ def _fit_tail(signal: np.ndarray, weight: np.ndarray, top: float) -> Tail:
     )
 
 
-def _fit_prototypes(
-    matrix: np.ndarray,
-    classes: np.ndarray,
-    weight: np.ndarray,
-    space: Space,
-    rng: np.random.Generator,
-) -> tuple[np.ndarray, np.ndarray]:
-    """Averages of like rows of one class, and that class."""
-    sizes = np.bincount(classes)
-    quota = np.sqrt(sizes)
-    quota[0] = max(quota[0], quota[1:].sum())
-    quota = np.ceil(PROTOTYPES * quota / quota.sum()).astype(int)
-    parts = [(matrix[:0], np.zeros(0, np.int32))]
-    for label in np.flatnonzero(sizes >= SMALLEST_GROUP):
-        rows, stands_for = draw(np.sqrt(weight) * (classes == label), 12 * quota[label], rng)
-        k = max(min(quota[label], len(rows) // SMALLEST_GROUP), 1)
-        groups = _group(space.points(matrix[rows]), stands_for, k, rng)
-        averages = _average(matrix[rows], stands_for, groups, space)
-        parts.append((averages, np.full(len(averages), label, np.int32)))
-    prototypes, labels = map(np.concatenate, zip(*parts, strict=True))
-    return prototypes, labels
-
-
-def _group(points: np.ndarray, weight: np.ndarray, k: int, rng: np.random.Generator) -> np.ndarray:
-    """Cluster, and hand the members of too small a group to their nearest other."""
-    groups = cluster(points, weight, k, rng)
-    large = np.bincount(groups) >= SMALLEST_GROUP
-    if not large.any():
-        return np.zeros(len(points), np.intp)
-    centres = group_means(points, weight, groups)[large]
-    strays = ~large[groups]
-    groups = np.cumsum(large)[groups] - 1
-    groups[strays] = nearest(points[strays], centres)
-    return groups
-
-
-def _average(
-    matrix: np.ndarray, weight: np.ndarray, groups: np.ndarray, space: Space
+def _fit_handicap(
+    votes: np.ndarray, margin: np.ndarray, weight: np.ndarray, sizes: np.ndarray
 ) -> np.ndarray:
-    """Each group as one encoded row: geometric means, and the commonest categories."""
-    positions = space.positions(matrix)
-    present = group_means(~np.isnan(positions), weight, groups)
-    means = group_means(np.nan_to_num(positions), weight, groups) / np.maximum(present, 0.5)
-    averages = space.values(means)
-    for column in np.flatnonzero(space.is_text):
-        codes, same = np.unique(matrix[:, column], return_inverse=True)
-        counts = np.zeros((len(averages), len(codes)))
-        np.add.at(counts, (groups, same), weight)
-        averages[:, column] = codes[counts.argmax(axis=1)]
-    averages[present < 0.5] = np.nan
-    return averages
+    """Raise the vote that a small class needs until false alarms would no longer swamp it.
+
+    The first three arguments describe the false alarms; `sizes` gives each attack class's weight.
+    """
+    handicap = np.zeros(len(sizes), np.float32)
+    handicap[sizes.argmax()] = -1e-6  # the largest class takes the rows that no other claims
+    for _ in range(100):
+        named = family_shares(votes, handicap, margin).argmax(axis=0)
+        swamped = np.bincount(named, weight, len(sizes)) > FALSE_SHARE * sizes
+        handicap[swamped & (handicap >= 0) & (handicap < LARGEST_HANDICAP)] += 0.01
+    return handicap

@@ -14,7 +14,7 @@ VERDICT_WEIGHT = 20  # against a prototype's 1
 # Each tree sees only some prototypes, so that in some trees a verdict carries further.
 BENIGN_SHOWN, ATTACKS_SHOWN = 0.25, 0.6
 MOST_ANCHORS = 64  # of each kind; so many have a boundless reach
-MF = "sqrt"
+BLUR = 0.8  # in spreads of a column
 
 
 def fit_layer(base: Base, rows: np.ndarray, verdicts: np.ndarray, size: int, seed: int) -> Layer:
@@ -29,17 +29,22 @@ def fit_layer(base: Base, rows: np.ndarray, verdicts: np.ndarray, size: int, see
     outputs = np.concatenate([verdicts, np.where(is_benign, BENIGN_PROTOTYPE, ATTACK_PROTOTYPE)])
     weight = np.where(np.arange(len(matrix)) < len(rows), float(VERDICT_WEIGHT), 1.0)
     chance = np.where(is_benign, BENIGN_SHOWN, ATTACKS_SHOWN)
+    blur = BLUR * np.append(base.space.spread * ~base.space.is_text, 2)  # the last is in nats
 
     rng = np.random.default_rng(seed)
     grown, shares = [], []
     for _ in range(TREES):
         shown = np.flatnonzero(rng.random(len(chance)) < chance)
         sample = np.concatenate([np.arange(len(rows)), len(rows) + shown])
-        tree = ExtraTreeClassifier(max_features=MF, random_state=int(rng.integers(2**31)))
+        # A blurred copy of each verdict keeps the splits from hugging it.
+        noise = rng.normal(size=(len(rows), len(blur))) * (rng.random((len(rows), len(blur))) < 0.3)
+        table = np.vstack([inputs[sample], inputs[: len(rows)] + blur * noise], dtype=np.float32)
+        sample = np.concatenate([sample, np.arange(len(rows))])
+        tree = ExtraTreeClassifier(max_features=0.5, random_state=int(rng.integers(2**31)))
         with config_context(skip_parameter_validation=True):
-            grown.append(tree.fit(inputs[sample], classes[sample], weight[sample]))
+            grown.append(tree.fit(table, classes[sample], weight[sample]))
         totals = np.zeros((tree.tree_.node_count, size + 3))
-        np.add.at(totals, (tree.tree_.apply(inputs[sample]), outputs[sample]), weight[sample])
+        np.add.at(totals, (tree.tree_.apply(table), outputs[sample]), weight[sample])
         totals = totals[tree.tree_.children_left < 0]
         shares.append(totals / totals.sum(axis=1, keepdims=True))
     forest = Forest(export_splits(grown), np.concatenate(shares).astype(np.float16))
