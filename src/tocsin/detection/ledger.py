@@ -58,10 +58,14 @@ class Ledger:
         flagged = placed(flagged)
         entries = {"pieces": _pieces(flagged), "members": _members(flagged), "evidence": flagged}
         for table, rows in entries.items():
-            parts = self.parts[table]
-            parts.append(detached(_MERGERS[table](rows)))
-            if sum(map(len, parts)) > 2 * len(parts[0]) + 100_000 or len(parts) > 64:
-                self[table]
+            self.extend(table, detached(_MERGERS[table](rows)))
+
+    def extend(self, table: str, part: pl.DataFrame) -> None:
+        """Add a table of another ledger."""
+        parts = self.parts[table]
+        parts.append(part)
+        if sum(map(len, parts)) > 2 * len(parts[0]) + 100_000 or len(parts) > 64:
+            self[table]
 
     def without(self, other: "Ledger") -> "Ledger":
         """The pieces that the other ledger does not have."""
@@ -69,6 +73,11 @@ class Ledger:
             return self
         taken = other["pieces"].select("piece")
         return Ledger({name: [self[name].join(taken, "piece", "anti")] for name in TABLES})
+
+    def only(self, pieces: pl.DataFrame) -> "Ledger":
+        """Just these pieces, without the work of adding up the others."""
+        wanted = pl.col("piece").is_in(pieces["piece"].implode())
+        return Ledger({name: [it.filter(wanted) for it in self.parts[name]] for name in TABLES})
 
     def forget(self, before: float) -> None:
         """Drop the pieces to which nothing was added since a time on the wall clock."""

@@ -73,6 +73,12 @@ def review_pieces(
     )
 
 
+def changed_ids(pieces: pl.DataFrame, earlier: pl.DataFrame) -> pl.Series:
+    """The incidents that have gained, lost or changed a piece."""
+    both = pl.concat([pieces.select(*PIECE_SCHEMA), earlier], how="vertical_relaxed")
+    return both.filter(both.is_unique())["id"]
+
+
 def list_incidents(pieces: pl.DataFrame, ledger: Ledger, judge: Judge) -> pl.DataFrame:
     """An incident is closed when all its pieces are. Until then it shows only the open ones."""
     status = pieces.group_by("id").agg(

@@ -1,5 +1,6 @@
 """Which flows to ask about, and what to show with each."""
 
+import math
 from collections.abc import Iterable
 from typing import Any
 
@@ -11,6 +12,7 @@ from tocsin.detection.judgement import SOFT_SIGNALS, Judge
 from tocsin.detection.ledger import Ledger
 from tocsin.detection.record import EVIDENCE_SCHEMA
 from tocsin.flows.schema import BENIGN
+from tocsin.site.drift import HOST, Drift, traffic_kinds
 from tocsin.site.site import Site
 
 ASKED = ("id", "similar", "why")
@@ -18,6 +20,7 @@ QUESTION_FIELDS = ("id", *EVIDENCE_SCHEMA, "why", "host", "scope", "similar", "s
 
 # The rest of a batch goes to the model, which finds what no behaviour describes.
 BEHAVIOURS_SHARE = 0.4
+DRIFT_SHARE = 0.5  # at most, and only while some drift has no verdict
 
 _ID = pl.lit("q") + pl.col("fingerprint").cast(pl.String)
 _WHY = {
@@ -61,14 +64,35 @@ def choose(
     first = scopes.head(round(BEHAVIOURS_SHARE * n + 0.2))
     parts = [first]
     if judge.model.adapts:
+        asked = [sample.filter(_ID.is_in(list(passed))), *([] if judged is None else [judged])]
+        drifted = _about_drift(pool.filter(~behaves), Drift(site.store).queued, asked)
+        parts.insert(0, drifted.head(math.ceil(DRIFT_SHARE * n)))
+        pool = pool.join(parts[0], "fingerprint", "anti", maintain_order="left")
         # One answer settles a behaviour's whole scope, so its other flows need not be asked about.
-        parts.append(_for_the_model(pool.filter(~behaves), judge, n - len(first)))
+        parts.append(_for_the_model(pool.filter(~behaves), judge, max(n - sum(map(len, parts)), 0)))
     parts.append(scopes.slice(len(first)))
-    columns = [*(name for name in sample.columns if name in parts[0]), *ASKED]
+    columns = [*(name for name in sample.columns if name in first), *ASKED]
     filled = [part for part in parts if len(part)]
     if not filled:
         return pool.clear().with_columns(similar=0, why=pl.lit(""))
     return pl.concat(filled, how="diagonal_relaxed").select(columns).head(n)
+
+
+def _about_drift(
+    pool: pl.DataFrame, queued: pl.DataFrame, asked: list[pl.DataFrame]
+) -> pl.DataFrame:
+    """One flow for each kind of drifted traffic that was not asked about, the commonest first."""
+    if queued.is_empty() or pool.is_empty():
+        return pool.clear()
+    for flows in filter(len, asked):
+        queued = queued.filter(~pl.col("traffic").is_in(traffic_kinds(flows).implode()))
+    flows = pool.with_columns(traffic_kinds(pool)).join(queued.with_row_index("turn"), "traffic")
+    flows = flows.with_columns(
+        similar=pl.sum("weight").over("traffic").round().cast(pl.Int64),
+        why=pl.format("The site's traffic has drifted, and this is new: {}.", "words"),
+    )
+    flows = flows.sort("turn", HOST.ne(pl.col("host")), ~pl.col("served"), "fingerprint")
+    return flows.unique("traffic", keep="first", maintain_order=True)
 
 
 def _open_scopes(evidence: pl.DataFrame, ledger: Ledger) -> pl.DataFrame:

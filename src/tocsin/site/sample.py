@@ -1,7 +1,7 @@
 """A bounded, varied sample of a site's flows, from which questions are chosen."""
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import reduce
 
 import numpy as np
@@ -11,6 +11,7 @@ from tocsin.detection.frames import detached
 from tocsin.features import services
 from tocsin.features.traits import name_keys
 from tocsin.kernels.windows import mix
+from tocsin.site.drift import HOST, traffic_kinds
 
 MAX_SAMPLE = 20_000
 
@@ -24,14 +25,29 @@ class Sample:
     """
 
     rows: pl.DataFrame | None = None
+    drifted: pl.DataFrame = field(default_factory=pl.DataFrame)  # as in `Drift.queued`
 
     def plus(self, decided: pl.DataFrame) -> "Sample":
         new = decided.filter(~pl.col("repeat"), ~pl.col("known"))
         if new.is_empty():
             return self
-        new = new.with_columns(kind=_kinds(new), weight=1.0, entered=time.time())
+        new = new.with_columns(
+            kind=self._set_apart(new, _kinds(new)), weight=1.0, entered=time.time()
+        )
         parts = [_thinned(new)] if self.rows is None else [self.rows, _thinned(new)]
-        return Sample(detached(_thinned(pl.concat(parts, how="diagonal_relaxed", rechunk=True))))
+        rows = _thinned(pl.concat(parts, how="diagonal_relaxed", rechunk=True))
+        return replace(self, rows=detached(rows))
+
+    def _set_apart(self, new: pl.DataFrame, kinds: np.ndarray) -> np.ndarray:
+        """Examples of drift get kinds of their own, so that older traffic cannot crowd them out."""
+        if len(self.drifted):
+            examples = new.with_row_index().filter(HOST.is_in(self.drifted["host"].implode()))
+            if len(examples):
+                traffic = traffic_kinds(examples)
+                queued = traffic.is_in(self.drifted["traffic"].implode())
+                at = examples["index"].filter(queued).to_numpy()
+                kinds[at] = mix(kinds[at], traffic.filter(queued).to_numpy(writable=True))
+        return kinds
 
     def forget(self, before: float) -> None:
         if self.rows is not None:

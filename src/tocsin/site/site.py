@@ -17,8 +17,10 @@ from tocsin.detection.record import INCIDENT_SCHEMA
 from tocsin.detection.settings import Settings
 from tocsin.errors import InputError
 from tocsin.flows.schema import BENIGN
-from tocsin.site import board
+from tocsin.site import board, journal
+from tocsin.site.drift import Drift
 from tocsin.site.sample import Sample
+from tocsin.site.seen import Seen
 from tocsin.site.store import SETTINGS, Store
 from tocsin.site.verdicts import Verdicts
 
@@ -100,10 +102,14 @@ class Site:
         estimator.teach(base.features(judged), labels.to_numpy())
         return replace(base, scorer=estimator.detector_)
 
-    def restore(self, engine: Engine) -> Sample:
+    def restore(self, engine: Engine, seen: Seen | None = None) -> Sample:
         """Put the stored state into an engine, and return the sample of settled flows."""
+        seen = seen or Seen(self.store)
         with self.store.transaction():
             frames = {name: self.store.frame(name) for name in _STATE}
+            sample = Sample(frames["sample"], Drift(self.store).queued)
+            if (recent := journal.read(self.store)) is not None:
+                recent = seen.recall(recent).with_columns(earlier=True)
         if (flows := frames["pending flows"]) is not None and not flows.is_empty():
             marks = {name: mark for mark, name in _MARKS.items()}
             mark = pl.col("mark").replace_strict(marks, default=0, return_dtype=pl.UInt8)
@@ -113,7 +119,13 @@ class Site:
                 setattr(engine.history.baselines, name, frames[name])
         for name, parts in engine.ledger.parts.items():
             parts += [it for it in [frames[name]] if it is not None]
-        return Sample(frames["sample"])
+        if recent is not None and len(settled := engine.history.advance(recent)):
+            decided = engine.judge.decide(settled)
+            engine.ledger.enter(decided)
+            seen.add(decided)
+            sample = sample.plus(decided)
+        engine.history.late = engine.history.evicted = 0  # an earlier run has told of those
+        return sample
 
     def keep(self, engine: Engine, sample: Sample) -> None:
         """Store an engine's state. Call it inside a transaction."""
@@ -129,13 +141,17 @@ class Site:
             frames["sample"] = sample.rows
         for name, frame in frames.items():
             self.store.put_frame(name, frame)
+        journal.clear(self.store)
         self.store.put("settings", json.dumps(asdict(engine.judge.settings)).encode())
 
-    def publish(self, ledger: Ledger, judge: Judge, *, close_lost: bool) -> pl.DataFrame:
+    def publish(
+        self, ledger: Ledger, judge: Judge, *, close_lost: bool, quick: bool = False
+    ) -> pl.DataFrame:
         """Bring the stored incidents up to date, and return them with `news`.
 
         An incident loses all its pieces when verdicts clear its pending flows, in which case it is
         to be closed, or when a better explanation takes them over or they are forgotten.
+        If `quick`, only the incidents whose pieces have changed are described again.
         """
         with self.store.transaction():
             judged = self.verdicts.records()
@@ -145,12 +161,20 @@ class Site:
             # A flow that was let through and has been called an attack makes an incident now.
             ledger += called.without(ledger)
             stored, pieces = self.incidents(), board.PIECE_SCHEMA.to_frame()
-            current = INCIDENT_SCHEMA.to_frame()
+            earlier, current = self.pieces(), INCIDENT_SCHEMA.to_frame()
             if ledger:
                 confirmations = self.verdicts.scopes()[1]
-                pieces = board.review_pieces(ledger, judge, confirmations, called, self.pieces())
-                current = board.list_incidents(pieces, ledger, judge)
-            listed = stored["id"].is_in(self.pieces()["id"].implode())
+                pieces = board.review_pieces(ledger, judge, confirmations, called, earlier)
+            stale = pieces
+            if quick:
+                changed = pl.col("id").is_in(board.changed_ids(pieces, earlier).implode())
+                if not len(stale := pieces.filter(changed)) and len(pieces) == len(earlier):
+                    return stored.with_columns(news=False)
+                current = stored.filter(~changed).join(pieces, "id", "semi")
+                ledger = ledger.only(stale)
+            if len(stale):
+                current = pl.concat([current, board.list_incidents(stale, ledger, judge)])
+            listed = stored["id"].is_in(earlier["id"].implode())
             lost = stored.filter(close_lost | ~listed)["id"]
             incidents = board.revise(current, stored, lost)
             self.store.put_frame("incidents", incidents.drop("news"))

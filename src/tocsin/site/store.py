@@ -62,6 +62,7 @@ class Store:
             self._db.row_factory = sqlite3.Row
             self._db.execute("PRAGMA synchronous = FULL")
         if not self._version():
+            self.execute("PRAGMA auto_vacuum = INCREMENTAL")
             with self.transaction():
                 if not self._version():  # another process may have got there first
                     for statement in _SCHEMA.split(";"):
@@ -124,6 +125,14 @@ class Store:
             except sqlite3.OperationalError:
                 raise InputError(f"{self.folder}: another detect or watch is using it") from None
             yield
+
+    def release_space(self) -> None:
+        """Free pages are used again. When they are most of the file, it is made shorter."""
+        free, pages = (self.execute(f"PRAGMA {it}_count")[0][0] for it in ("freelist", "page"))
+        if 2 * free > pages:
+            # Some Pythons run this statement for one page only, however many it is asked for.
+            for _ in range(free):
+                self.execute("PRAGMA incremental_vacuum(1)")
 
     def get(self, name: str) -> bytes | None:
         rows = self.execute("SELECT data FROM state WHERE name = ?", name)
