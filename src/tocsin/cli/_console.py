@@ -23,7 +23,9 @@ def say(message: str) -> None:
 
 
 @contextmanager
-def progress(describe: Callable[[], str], *, quiet: bool = False) -> Iterator[None]:
+def progress(
+    describe: Callable[[], str], *, quiet: bool = False, every: float = 30
+) -> Iterator[None]:
     """While long work goes on, keep a line up to date on a terminal, or add one now and then."""
     done = threading.Event()
     on_terminal = sys.stderr.isatty()
@@ -42,7 +44,7 @@ def progress(describe: Callable[[], str], *, quiet: bool = False) -> Iterator[No
                 )
             elif elapsed >= next_line:
                 say(f"{describe()} ({elapsed:.0f} s)")
-                next_line += 30
+                next_line += every
 
     reporter = threading.Thread(target=report, daemon=True)
     reporter.start()

@@ -4,7 +4,7 @@ import os
 import sys
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TextIO
 
 from tocsin.cli._options import Format
 from tocsin.errors import InputError
@@ -55,14 +55,22 @@ def write_lines(lines: Iterable[str], out: Path | None = None) -> None:
         sys.stdout.flush()
     except BrokenPipeError:
         # A reader such as `head` has had enough, which must not change the exit status.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        discard(sys.stdout)
+
+
+def discard(stream: TextIO) -> None:
+    """Let a broken pipe be flushed and closed without another error."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
+def wants_colour(out: Path | None) -> bool:
+    return out is None and sys.stdout.isatty() and "NO_COLOR" not in os.environ
 
 
 def write_incidents(incidents: "pl.DataFrame", format: Format, out: Path | None = None) -> None:
     from tocsin.outputs import render_lines, terminal
 
     if format is Format.table:
-        colour = out is None and sys.stdout.isatty() and "NO_COLOR" not in os.environ
-        write_lines(terminal.incident_table(incidents, colour=colour), out)
+        write_lines(terminal.incident_table(incidents, colour=wants_colour(out)), out)
     else:
         write_lines(render_lines(incidents, format.value), out)

@@ -46,19 +46,27 @@ def incident_table(
     if incidents.is_empty():
         yield "No incidents."
         return
-    shown = incidents.head(top or len(incidents)).to_dicts()
-    header = ("Severity", "Family", "Source", "Destination", "Service", "First seen (UTC)", "Id")
-    title, *lines = aligned([header, *map(_row, shown)])
-    yield title
-    for line, incident in zip(lines, shown, strict=True):
-        yield f"\x1b[{_COLOURS[incident['severity']]}m{line}\x1b[0m" if colour else line
-        for reason in incident["reasons"]:
-            yield from wrapped(reason)
+    shown = incidents.head(top or len(incidents))
+    yield from incident_lines(shown, colour=colour, titled=True)
     yield ""
     yield _tally(incidents, "incident") + "."
     if len(shown) < len(incidents):
         rest = _tally(incidents.slice(len(shown)), "more incident")
         yield f"Not shown: {rest}. `--format jsonl` lists them all."
+
+
+def incident_lines(
+    incidents: pl.DataFrame, *, colour: bool = False, titled: bool = False
+) -> Iterator[str]:
+    shown = incidents.to_dicts()
+    header = ("Severity", "Family", "Source", "Destination", "Service", "First seen (UTC)", "Id")
+    title, *lines = aligned([header, *map(_row, shown)])
+    if titled:
+        yield title
+    for line, incident in zip(lines, shown, strict=True):
+        yield f"\x1b[{_COLOURS[incident['severity']]}m{line}\x1b[0m" if colour else line
+        for reason in incident["reasons"]:
+            yield from wrapped(reason)
 
 
 def _row(incident: dict[str, Any]) -> tuple[Any, ...]:

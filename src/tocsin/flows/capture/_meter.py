@@ -73,6 +73,11 @@ class Meter:
         return int(self._control["open"])
 
     @property
+    def evicted(self) -> int:
+        """How many of this capture's flows were ended early, at the limit of open flows."""
+        return int(self._control["evicted"])
+
+    @property
     def waiting(self) -> int:
         """How many flows have ended and not been taken."""
         return int(self._control["ended"]) + sum(len(frame) for _, frame in self._ready)
