@@ -20,7 +20,7 @@ def fit_profile(
     is_context: np.ndarray,
     rng: np.random.Generator,
 ) -> Profile:
-    """Group the rows that have weight, and price each bin of each column by how rare it is in the group."""
+    """Group the rows that have weight, and price each bin by how rare it is in each group."""
     rows, weight = draw(weight, PROFILE_ROWS, rng)
     matrix = matrix[rows]
     # Rare flags must stay surprises, so they are not stretched until they get groups of their own.
