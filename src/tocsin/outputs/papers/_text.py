@@ -7,7 +7,7 @@ from tocsin.evaluation.papers import Findings
 from tocsin.outputs.terminal import wrapped
 from tocsin.text import markdown_table
 
-QUICK = "A quick run: samples, few seeds, small forests and coarse sweeps. Do not quote its figures."
+QUICK = "A quick run: samples, few seeds, small forests and coarse sweeps. Do not quote it."
 
 
 def cell_text(cell: Any) -> str:
