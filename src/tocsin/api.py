@@ -7,6 +7,8 @@ from typing import Any
 
 import polars as pl
 
+from tocsin.cluster import ClusterOptions, connect
+from tocsin.cluster.detection import Detection
 from tocsin.detection.engine import Engine
 from tocsin.detection.inputs import open_for, read_records
 from tocsin.detection.judgement import Judge
@@ -24,34 +26,50 @@ def detect(
     local: str | Iterable[str] = (),
     allow: str | Iterable[str | dict[str, Any]] = (),
     sensitivity: str | None = None,
+    cluster: Any = None,
+    scratch: str | Path | None = None,
+    ranges: int | None = None,
 ) -> pl.DataFrame:
     """Find the incidents in captures, flow logs or tables, most urgent first.
 
     Parameters
     ----------
-    inputs : files or folders
+    inputs : files, folders or URLs
     model : a file from `tocsin train`; by default the site's model, or the built-in one
     site : a folder that keeps this network's state, incidents and verdicts between calls
     config : a TOML file of settings, which the next three override
     local : the local networks; by default the private ranges and what the sensor marks as local
     allow : sources that are never reported, or dicts of source, destination, port and family
     sensitivity : "low", "normal" or "high"
+    cluster : a Dask scheduler's address, a `distributed.Client`, or "local" for this machine
+    scratch : with `cluster`, a folder or URL for temporary files that every machine can reach
+    ranges : with `cluster`, how many ranges of time to judge at once; above 1, results may differ
 
     Whatever was skipped is told in an `InputWarning`; unusable input raises `InputError`.
     """
+    shared = ClusterOptions.given(cluster, scratch, ranges, site)
     with open_engine(
         model, site, config, local=local, allow=allow, sensitivity=sensitivity
     ) as engine:
         opened = open_for(engine.judge.model, inputs)
-        for _ in engine.run(read_records(opened.sources, engine.judge.model)):
-            pass
+        if shared:
+            with connect(shared) as workers:
+                Detection(workers, engine, opened).run()
+        else:
+            for _ in engine.run(read_records(opened.sources, engine.judge.model)):
+                pass
         opened.warn()
         return engine.finish()
 
 
 @contextmanager
 def open_engine(
-    model: str | Path | None, site: str | Path | None, config: str | Path | None, **overrides: Any
+    model: str | Path | None,
+    site: str | Path | None,
+    config: str | Path | None,
+    *,
+    patience: float | None = None,
+    **overrides: Any,
 ) -> Iterator[Engine]:
     """An engine with these settings, which carries on from the site's state if there is a site."""
     settings = Settings.read(config) if config else Settings()
@@ -65,5 +83,5 @@ def open_engine(
     base = Model.load(model) if model else None
     with Site(site, create=True) as opened:
         settings = (settings if config else opened.own_settings()).overridden(**overrides)
-        with recording(opened, base, settings) as engine:
+        with recording(opened, base, settings, patience) as engine:
             yield engine

@@ -31,10 +31,14 @@ def flows(
     truth_zone: options.TruthZone = None,
     truth_rest: options.TruthRest = None,
     local: options.Local = None,
+    cluster: options.ClusterAddress = None,
+    scratch: options.Scratch = None,
 ) -> None:
     """Write the flows of captures and logs as one table."""
+    from tocsin.cluster import ClusterOptions, read_on
     from tocsin.flows import open_inputs, write_flows
 
+    shared = ClusterOptions.given(cluster, scratch)
     opened = open_inputs(inputs, label=label)
     check_outputs([out], [*(source.name for source in opened.sources), *(truth or ())])
     labeller = open_truth(truth, truth_zone, truth_rest)
@@ -56,7 +60,7 @@ def flows(
         opened.require_records()
         account_for_truth(labeller)
 
-    with progress(lambda: reading(opened)):
+    with read_on(shared, opened, statistics=features), progress(lambda: reading(opened)):
         written = write_flows(batches(), out)
     incomplete = account_for(opened)
     say(f"Wrote {written:,} flows to {out}.")

@@ -15,6 +15,7 @@ from tocsin.errors import InputError
 if TYPE_CHECKING:
     import polars as pl
 
+    from tocsin.cluster import ClusterOptions
     from tocsin.detection.engine import Engine
     from tocsin.flows import Inputs
 
@@ -45,15 +46,27 @@ def detect(
     allow: options.Allow = None,
     sensitivity: options.SensitivityOption = None,
     config: options.Config = None,
+    cluster: options.ClusterAddress = None,
+    scratch: options.Scratch = None,
+    ranges: Annotated[
+        int | None,
+        Option(
+            metavar="N",
+            help="With --cluster: judge N ranges of time at once, which can keep about 3 N cores "
+            "busy. Above 1, results near the cuts may differ a little. [default: 1]",
+        ),
+    ] = None,
 ) -> None:
     """Find incidents in captures, flow logs or tables."""
     import polars as pl
 
     from tocsin.api import open_engine
+    from tocsin.cluster import ClusterOptions
     from tocsin.detection.inputs import open_for
     from tocsin.detection.record import SEVERITIES
     from tocsin.detection.scores import Scores
 
+    shared = ClusterOptions.given(cluster, scratch, ranges, site)
     level = sensitivity and sensitivity.value
     with open_engine(model, site, config, local=local, allow=allow, sensitivity=level) as engine:
         opened = open_for(engine.judge.model, inputs)
@@ -62,7 +75,7 @@ def detect(
         if scores:
             collected = Scores(engine.judge, names, scores)
             engine.observers.append(collected.add)
-        incidents = _run(engine, opened)
+        incidents = _run_on(shared, engine, opened) if shared else _run(engine, opened)
         news = engine.news(incidents)
     incomplete = account_for(opened)
     for note in engine.notes():
@@ -96,6 +109,18 @@ def _run(engine: "Engine", opened: "Inputs") -> "pl.DataFrame":
             judged += count
         opened.require_records()
         return engine.finish()
+
+
+def _run_on(shared: "ClusterOptions", engine: "Engine", opened: "Inputs") -> "pl.DataFrame":
+    from tocsin.cluster import connect
+    from tocsin.cluster.detection import Detection
+
+    with connect(shared) as cluster:
+        detection = Detection(cluster, engine, opened)
+        with progress(detection.describe):
+            detection.run()
+    opened.require_records()
+    return engine.finish()
 
 
 def demo(

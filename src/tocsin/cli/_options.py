@@ -35,7 +35,7 @@ class Rest(StrEnum):
 Inputs = Annotated[
     list[str],
     Argument(
-        metavar="INPUT...", help="Captures, flow logs, tables, folders of them, or - for stdin."
+        metavar="INPUT...", help="Captures, flow logs, tables, folders, URLs, or - for stdin."
     ),
 ]
 ModelFile = Annotated[
@@ -80,6 +80,22 @@ TruthRest = Annotated[
     Option(
         "--truth-rest",
         help="What other flows are. By default benign, unless the truth lists benign ones.",
+    ),
+]
+ClusterAddress = Annotated[
+    str | None,
+    Option(
+        "--cluster",
+        metavar="ADDRESS|local",
+        help="Share the work among a Dask scheduler's workers, or this machine's cores.",
+    ),
+]
+Scratch = Annotated[
+    str | None,
+    Option(
+        "--scratch",
+        metavar="DIR|URL",
+        help="With --cluster: a place for temporary files that every machine can reach.",
     ),
 ]
 Config = Annotated[Path | None, Option("--config", metavar="FILE.toml", help="A file of settings.")]

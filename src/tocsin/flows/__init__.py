@@ -3,7 +3,9 @@
 from tocsin.flows._following import LineParser
 from tocsin.flows._inputs import Inputs, Paths, open_inputs
 from tocsin.flows._read import read_flows, read_table
+from tocsin.flows._remote import storage_errors
 from tocsin.flows._sources import Source
+from tocsin.flows._streams import Stream, decompressed
 from tocsin.flows._values import PROTOCOL_NAMES, canonical_address
 from tocsin.flows.report import ReadReport
 from tocsin.flows.schema import BENIGN, FLOW_SCHEMA, STATES
@@ -20,11 +22,14 @@ __all__ = [
     "Paths",
     "ReadReport",
     "Source",
+    "Stream",
     "canonical_address",
+    "decompressed",
     "from_spreadsheet",
     "open_inputs",
     "read_flows",
     "read_table",
     "spreadsheet_safe",
+    "storage_errors",
     "write_flows",
 ]

@@ -49,6 +49,7 @@ class FlowReader:
         self.layout = layout
         self.format = f"{form.name} {layout.name}"
         self._form = form
+        self.combines = form.combine is not None  # so that a flow may take several records
         found = find_columns(form, layout.names)
         if absent := lacking(form.required, found):
             names = "; ".join(" or ".join(form.columns[key].spellings[:3]) for key in absent)

@@ -12,6 +12,7 @@ from tocsin.errors import InputError, InputWarning
 from tocsin.flows._captures import CAPTURE_MAGIC, CaptureRun, CaptureSource
 from tocsin.flows._layouts import parquet
 from tocsin.flows._recognise import Request, choose_reader, text_layout
+from tocsin.flows._remote import Remote, locate
 from tocsin.flows._sources import BrokenSource, RecordSource, Source
 from tocsin.flows._streams import Stored, UnreadableError, UnrecognisedError
 from tocsin.flows._table_reader import TableReader
@@ -23,6 +24,7 @@ Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 class Inputs:
     sources: list[Source] = field(default_factory=list)
     passed_over: list[tuple[str, str]] = field(default_factory=list)  # a name and the cause
+    request: Request = field(default_factory=Request)
 
     def require_records(self) -> None:
         """After reading, refuse inputs that gave nothing at all, saying why."""
@@ -66,7 +68,7 @@ def open_inputs(
 
     Parameters
     ----------
-    paths : files, folders (searched recursively), or `-` for standard input
+    paths : files, folders (searched recursively), URLs that fsspec knows, or `-` for standard input
     label : the label column, where it does not have one of the usual names
     prefer : how to read a file that can be both flows and a table
     keep : identifiers, such as a port column, that a table should keep as features
@@ -76,16 +78,17 @@ def open_inputs(
     InputError
         If a file named in `paths` cannot be read, or a folder holds nothing that can.
     """
-    opener = _Opener(Request(label, prefer, [keep] if isinstance(keep, str) else keep))
+    opener = _Opener(Request(label, prefer, (keep,) if isinstance(keep, str) else tuple(keep)))
     names = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
     if not names:
         raise InputError("inputs: none were given")
     for name in (os.fspath(path) for path in names):
         try:
-            if name != "-" and name and Path(name).is_dir():
-                opener.add_folder(name)
+            path = None if name == "-" else locate(name)
+            if name and path and path.is_dir():
+                opener.add_folder(path)
             else:
-                opener.add_file(name)
+                opener.add_file(name, path)
         except (UnreadableError, UnrecognisedError) as error:
             raise InputError(f"{'stdin' if name == '-' else name}: {error}") from error
         except OSError as error:
@@ -95,28 +98,27 @@ def open_inputs(
 
 class _Opener:
     def __init__(self, request: Request) -> None:
-        self.inputs = Inputs()
+        self.inputs = Inputs(request=request)
         self._request = request
         self._captures = CaptureRun()
         self._seen: dict[str, str] = {}
 
-    def add_file(self, name: str) -> None:
-        path = None if name == "-" else Path(name)
+    def add_file(self, name: str, path: Path | Remote | None) -> None:
         if path is not None and not (name and path.exists()):
             raise UnreadableError("no such file or folder")
-        identity = os.path.realpath(path) if path else name
+        identity = os.path.realpath(path) if isinstance(path, Path) else name
         if identity in self._seen:
             self.inputs.passed_over.append((name, f"the same file as {self._seen[identity]}"))
             return
         self.inputs.sources.append(self._open(name if path else "stdin", Stored(path)))
         self._seen[identity] = name
 
-    def add_folder(self, folder: str) -> None:
+    def add_folder(self, folder: Path | Remote) -> None:
         sources, passed_over = self.inputs.sources, self.inputs.passed_over
         first, first_passed, known = len(sources), len(passed_over), bool(self._seen)
-        for path in self._walk(Path(folder)):
+        for path in self._walk(folder):
             try:
-                self.add_file(str(path))
+                self.add_file(str(path), path)
             except UnrecognisedError as error:
                 passed_over.append((str(path), str(error)))
             except UnreadableError as error:
@@ -132,7 +134,7 @@ class _Opener:
             example = f" ({Path(causes[0][0]).name}: {causes[0][1]})" if causes else ""
             raise UnreadableError(f"the folder holds no capture, flow log or table{example}")
 
-    def _walk(self, folder: Path) -> Iterator[Path]:
+    def _walk(self, folder: Path | Remote) -> Iterator[Path | Remote]:
         try:
             entries = sorted(folder.iterdir(), key=_natural_order)
         except OSError as error:
@@ -168,7 +170,7 @@ def _is_stray_table(source: Source) -> bool:
     return isinstance(reader, TableReader) and not (reader.known or reader.labelled)
 
 
-def _natural_order(path: Path) -> list[str | int]:
+def _natural_order(path: Path | Remote) -> list[str | int]:
     """Sorts `trace.pcap2` before `trace.pcap10`, the order in which tcpdump writes them."""
     parts = re.split(r"([0-9]+)", path.name)
     return [int(part) if index % 2 else part for index, part in enumerate(parts)]

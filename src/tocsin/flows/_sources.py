@@ -87,12 +87,15 @@ class RecordSource(Source):
         self.kind = "table" if isinstance(reader, TableReader) else "flows"
         self.labelled = reader.labelled
         self.reader = reader
+        self.first_names = reader.layout.names
+        self.reads_ahead = self.rereadable  # a thread that waits on a pipe could not be interrupted
 
     def batches(self, *, statistics: bool = False) -> Iterator[pl.DataFrame]:
         self._restart()
+        self.reading = self.reader.begin(self.report)
         try:
-            for batch in self.reader.convert(self._records(), self.reader.begin(self.report)):
-                if self.kind == "flows" and not self.report.flows:
+            for batch in self.reader.convert(self._records(), self.reading):
+                if self.kind == "flows" and not (self.report.flows or self._stored.midway):
                     note_sensor_faults(batch, self.report)
                 self.report.flows += batch.height
                 if batch.height:
@@ -103,8 +106,7 @@ class RecordSource(Source):
     def _records(self) -> Iterator[pl.DataFrame]:
         """The layout's batches. A file's next one is parsed while this one is being used."""
         batches = self._gathered()
-        # A thread that waits on a pipe could not be interrupted.
-        for batch, parsed in one_ahead(batches) if self.rereadable else batches:
+        for batch, parsed in one_ahead(batches) if self.reads_ahead else batches:
             self.report.records, self.report.failure = parsed.records, parsed.failure
             for cause, count in parsed.malformed.items():
                 self.report.malformed[cause] = count

@@ -12,6 +12,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO, cast
 
+from tocsin.flows._remote import Remote
 from tocsin.flows.limits import MAX_LINE_BYTES
 
 if sys.version_info >= (3, 14):
@@ -41,6 +42,8 @@ class UnrecognisedError(Exception):
 
 class Stream(io.RawIOBase):
     """A stream that can look ahead, counts its bytes, and hands over all that precedes a fault."""
+
+    midway = False  # whether it starts past a file's header
 
     def __init__(self, source: Any) -> None:
         self.consumed = 0
@@ -123,6 +126,38 @@ class Stream(io.RawIOBase):
         return b"".join(pieces)
 
 
+class _Stretch(Stream):
+    """The lines of a plain file that end between two offsets."""
+
+    def __init__(self, file: BinaryIO, start: int, stop: int | None) -> None:
+        super().__init__(file)
+        self.midway = start > 0
+        self._start, self._stop = start, stop
+
+    def chunks(self) -> Iterator[bytes]:
+        lead = min(self._start, MAX_LINE_BYTES + 1)
+        self._source.seek(self._start - lead)
+        rest = self._gather(lead).rpartition(b"\n")[2]
+        position, stop = self._start, self._stop or sys.maxsize
+        while chunk := self._gather(min(BLOCK_BYTES, stop - position)):
+            first, position = position == 0, position + len(chunk)
+            chunk, rest = rest + (chunk.removeprefix(codecs.BOM_UTF8) if first else chunk), b""
+            if position == stop and b"\n" not in chunk:
+                raise long_line()
+            yield chunk[: chunk.rfind(b"\n") + 1] if position == stop else chunk
+        if self._fault:
+            raise UnreadableError(str(self._fault))
+
+
+def decompressed(raw: Stream) -> Stream:
+    """The stream itself, or what it holds if it is compressed."""
+    start = raw.peek(6)
+    for magic, decompressor in _DECOMPRESSORS.items():
+        if start.startswith(magic):
+            return Stream(decompressor(raw))
+    return raw
+
+
 def whole_lines(chunks: Iterator[bytes]) -> Iterator[bytes]:
     """Regroup pieces of text into blocks that end with a line."""
     rest = b""
@@ -157,17 +192,22 @@ def _before_long_line(block: bytes) -> int:
 class Stored:
     """Where an input's bytes are: a file, which can be read again, or a pipe, which cannot."""
 
-    def __init__(self, path: Path | None) -> None:
+    def __init__(self, path: Path | Remote | None) -> None:
         self.path = path  # None is standard input
         self.rereadable = path is not None and path.is_file()
         self.size = path.stat().st_size if path and self.rereadable else None
         self.compressed = False
+        self.stretch: tuple[int, int | None] | None = None  # all that is to be read of a plain file
         self._raw: Stream | None = None
         self._pipe: Stream | None = None
 
     @property
     def position(self) -> int:
         return self._raw.consumed if self._raw else 0
+
+    @property
+    def midway(self) -> bool:
+        return bool(self.stretch and self.stretch[0])
 
     def rewind(self) -> None:
         if self.rereadable:
@@ -193,10 +233,9 @@ class Stored:
                 file.close()
 
     def _decompress(self, file: BinaryIO) -> Stream:
+        if self.stretch:
+            return _Stretch(file, *self.stretch)
         self._raw = raw = Stream(file)
-        start = raw.peek(6)
-        for magic, decompressor in _DECOMPRESSORS.items():
-            if start.startswith(magic):
-                self.compressed = True
-                return Stream(decompressor(raw))
-        return raw
+        stream = decompressed(raw)
+        self.compressed = stream is not raw
+        return stream

@@ -4,7 +4,7 @@ import polars as pl
 
 from tocsin.flows.report import ReadReport
 
-_MAX_CAUSES = 40  # a cause may quote the input, so their number needs a cap
+MAX_CAUSES = 40  # a cause may quote the input, so their number needs a cap
 
 
 def numbered(frame: pl.DataFrame, report: ReadReport) -> pl.DataFrame:
@@ -19,7 +19,7 @@ def ignore(frame: pl.DataFrame, causes: pl.Expr, report: ReadReport) -> pl.DataF
     if found.null_count() == len(found):
         return frame
     for cause, count in found.drop_nulls().value_counts().sort("cause").iter_rows():
-        known = cause in report.ignored or len(report.ignored) < _MAX_CAUSES
+        known = cause in report.ignored or len(report.ignored) < MAX_CAUSES
         report.ignored[cause[:60] if known else "other"] += count
     return frame.filter(found.is_null())
 
@@ -36,7 +36,7 @@ def reject(
     count = int(faulty.sum())
     if not count:
         return frame
-    if cause not in report.malformed and len(report.malformed) < _MAX_CAUSES:
+    if cause not in report.malformed and len(report.malformed) < MAX_CAUSES:
         first = faulty.arg_true()[0]
         value = None if values is None else values[first]
         shown = "" if value is None else f" ({str(value)[:40]!r})"

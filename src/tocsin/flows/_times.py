@@ -25,7 +25,7 @@ class Clock:
     def __init__(self, day_first: bool | None = None, *, serial_dates: bool = False) -> None:
         self._serial_dates = serial_dates
         self._usual = day_first
-        self._day_first: bool | None = None
+        self.day_first: bool | None = None
 
     def parse(self, values: pl.Series) -> pl.Series:
         """UTC times, null where a value is no time."""
@@ -78,13 +78,13 @@ class Clock:
         return from_epoch(times.dt.epoch("us"), per_second=1e6)
 
     def _is_day_first(self, values: pl.Series, example: str) -> bool:
-        if self._day_first is None:
+        if self.day_first is None:
             dates = values.str.extract(r"^(\d\d?[-/.]\d\d?)[-/.]").unique().drop_nulls()
             pairs = [[int(part) for part in re.split(r"[-/.]", date)] for date in dates]
             if any(first > 12 for first, _ in pairs) or re.match(r"\d+\.", example):
-                self._day_first = True
+                self.day_first = True
             elif any(second > 12 for _, second in pairs):
-                self._day_first = False
+                self.day_first = False
             elif self._usual is not None:
                 return self._usual
             elif any(first != second for first, second in pairs):
@@ -92,7 +92,7 @@ class Clock:
                     f"cannot tell the day from the month in {example!r}; "
                     "write dates as year-month-day"
                 )
-        return bool(self._day_first)
+        return bool(self.day_first)
 
 
 def from_epoch(values: pl.Series, per_second: float | None = None) -> pl.Series:

@@ -79,7 +79,7 @@ class LineLayout(Layout):
     def parse(self, block: bytes, report: ReadReport) -> Iterator[pl.DataFrame]: ...
 
     def frames(self, stream: Stream, report: ReadReport) -> Iterator[pl.DataFrame]:
-        self.start()
+        self.start(midway=stream.midway)
         for block in whole_lines(stream.chunks()):
             for part in _short_enough(block):
                 yield from self.parse(part, report)

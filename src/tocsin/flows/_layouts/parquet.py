@@ -8,7 +8,8 @@ from pathlib import Path
 import polars as pl
 
 from tocsin.flows._layouts.base import SAMPLE_ROWS, Layout, Wanted, parse_numbers
-from tocsin.flows._streams import Stored, Stream, UnreadableError
+from tocsin.flows._remote import Remote
+from tocsin.flows._streams import BLOCK_BYTES, Stored, Stream, UnreadableError
 from tocsin.flows._tally import numbered
 from tocsin.flows.limits import BATCH_CELLS, BATCH_ROWS
 from tocsin.flows.report import ReadReport
@@ -22,23 +23,37 @@ class Parquet(Layout):
     name = "Parquet"
 
     def __init__(self, stored: Stored, stream: Stream) -> None:
-        path = stored.path
+        self._stored = stored
+        self._remote = isinstance(stored.path, Remote)
         try:
-            if path is None or stored.compressed or not stored.rereadable:
-                # Parquet's index is at its end, so it needs a file to seek in.
-                self._spool = tempfile.TemporaryDirectory(prefix="tocsin-")
-                path = Path(self._spool.name, "input.parquet")
-                with path.open("wb") as file:
-                    shutil.copyfileobj(stream, file)
-            self._scan = pl.scan_parquet(path.absolute(), glob=False, hive_partitioning=False)
+            self._open(stream)
             self._schema = self._scan.collect_schema()
+            self.rows: int = self._scan.select(pl.len()).collect().item()
         except _ERRORS as error:
             raise _damaged(error) from error
-        self._stored = stored
         self.names = [
             name for name, dtype in self._schema.items() if not isinstance(dtype, _OPAQUE)
         ]
         self.check_width()
+
+    def _open(self, stream: Stream) -> None:
+        path = self._stored.path
+        if not isinstance(path, Path) or self._stored.compressed or not self._stored.rereadable:
+            # Parquet's index is at its end, so it needs a file to seek in.
+            self._spool = tempfile.TemporaryDirectory(prefix="tocsin-")
+            path = Path(self._spool.name, "input.parquet")
+            with path.open("wb") as file:
+                shutil.copyfileobj(stream, file, BLOCK_BYTES)
+        self._scan = pl.scan_parquet(path.absolute(), glob=False, hive_partitioning=False)
+
+    def select(self, wanted: dict[str, Wanted]) -> None:
+        super().select(wanted)
+        self._release()
+
+    def _release(self) -> None:
+        """An archive's files must not all have a copy on this machine at once."""
+        if self._remote:
+            self._spool.cleanup()
 
     def sample(self, source: str) -> list[str]:
         try:
@@ -66,19 +81,24 @@ class Parquet(Layout):
         return values if dtype == pl.Boolean else values.cast(pl.String)
 
     def frames(self, stream: Stream, report: ReadReport) -> Iterator[pl.DataFrame]:
-        scan = self._scan.select(**{name: self._column(it) for name, it in self.wanted.items()})
+        columns = {name: self._column(it) for name, it in self.wanted.items()}
+        start, stop = self._stored.stretch or (0, None)
         rows = min(BATCH_ROWS, BATCH_CELLS // len(self.wanted))
         try:
-            total = self._scan.select(pl.len()).collect().item()
+            if self._remote:
+                self._open(stream)
+            scan = self._scan.slice(start, stop and stop - start).select(**columns)
             for frame in scan.collect_batches(chunk_size=rows):
                 frame = numbered(frame, report)
-                stream.consumed = (self._stored.size or 0) * report.records // max(total, 1)
+                stream.consumed = (self._stored.size or 0) * report.records // max(self.rows, 1)
                 texts = {
                     name: it for name, it in self.wanted.items() if frame[name].dtype == pl.String
                 }
                 yield parse_numbers(frame, texts, report)
         except _ERRORS as error:
             raise _damaged(error) from error
+        finally:
+            self._release()
 
 
 def _damaged(error: BaseException) -> UnreadableError:

@@ -1,0 +1,49 @@
+"""Sources whose flows the workers read."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import polars as pl
+
+from tocsin.cluster._connection import Cluster, ClusterOptions, connect
+from tocsin.cluster._reading import Reading, Run
+from tocsin.cluster._scratch import Put
+from tocsin.flows import Inputs, Source
+
+
+@contextmanager
+def read_on(options: ClusterOptions | None, inputs: Inputs, *, statistics: bool) -> Iterator[None]:
+    """Within the block, the sources get their batches from the cluster, if there is one."""
+    if options is None:
+        yield
+        return
+    with connect(options) as cluster:
+        reading = Reading(cluster, inputs, _as_it_is, statistics=statistics)
+        inputs.sources = [
+            _Fetched(source, place, reading, cluster) if place in reading.places else source
+            for place, source in enumerate(inputs.sources)
+        ]
+        yield
+
+
+def _as_it_is(batch: pl.DataFrame, name: str, put: Put) -> list[Run]:
+    return [Run([put(batch)])]
+
+
+class _Fetched(Source):
+    def __init__(self, source: Source, place: int, reading: Reading, cluster: Cluster) -> None:
+        super().__init__(source.name, source._stored, source.report.format)
+        self.labelled = source.labelled
+        self._place, self._reading, self._cluster = place, reading, cluster
+
+    @property
+    def position(self) -> int:
+        return (self.size or 0) * (self._place in self._reading.settled)
+
+    def batches(self, *, statistics: bool = False) -> Iterator[pl.DataFrame]:
+        reading, tasks = self._reading, self._cluster.tasks
+        tasks.run(until=lambda: self._place in reading.settled)
+        vars(self.report).update(vars(reading.accounts[self._place].report))
+        for run in reading.settled[self._place]:
+            tasks.turn()
+            yield from map(self._cluster.scratch.get, run.blocks)

@@ -1,0 +1,148 @@
+"""Handing work to Dask in our own order of urgency."""
+
+import ctypes
+import heapq
+import os
+import platform
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cache
+from itertools import count
+from queue import Empty, SimpleQueue
+from typing import Any
+
+from tocsin.errors import InputError
+
+PATIENCE = 120.0  # seconds to wait while the cluster has no worker
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+
+
+@dataclass(order=True)
+class _Task:
+    urgency: int
+    number: int
+    call: tuple[Any, ...] = field(compare=False)
+    then: Callable[[Any], None] | None = field(compare=False)
+    owner: object = field(compare=False)
+
+
+class Tasks:
+    """Submits no more tasks than there are threads.
+
+    A worker with a queue of its own would start on it the moment a task ends, and the sequential
+    stage, whose next task only then becomes known, would wait behind it every time.
+    """
+
+    def __init__(self, client: Any, name: str) -> None:
+        self._client, self._name = client, name
+        self._waiting: list[_Task] = []
+        self._running: dict[Any, _Task] = {}
+        self._ended: SimpleQueue[Any] = SimpleQueue()
+        self._numbers = count()
+        self._threads, self._counted, self._staffed = 0, float("-inf"), time.monotonic()
+
+    @property
+    def threads(self) -> int:
+        """How many tasks the cluster can run at once, which changes as workers come and go."""
+        now = time.monotonic()
+        if now - self._counted > 2 or not self._threads:
+            if self._client.status != "running":
+                raise InputError(f"{self._name}: the connection to the scheduler was lost")
+            workers = self._client.scheduler_info(n_workers=-1)["workers"].values()
+            self._threads, self._counted = sum(it["nthreads"] for it in workers), now
+            if self._threads:
+                self._staffed = now
+            elif now - self._staffed > PATIENCE:
+                raise InputError(f"{self._name}: has had no worker for {PATIENCE:.0f} seconds")
+        return self._threads
+
+    def add(
+        self,
+        urgency: int,
+        function: Callable[..., Any],
+        *arguments: Any,
+        then: Callable[[Any], None] | None = None,
+        owner: object = None,
+    ) -> None:
+        """Queue a call. The lowest urgency goes first, and `then` gets the result, in `turn`."""
+        task = _Task(urgency, next(self._numbers), (function, *arguments), then, owner)
+        heapq.heappush(self._waiting, task)
+
+    def abandon(self, owner: object) -> None:
+        self._waiting = sorted(it for it in self._waiting if it.owner is not owner)
+        for task in self._running.values():
+            if task.owner is owner:
+                task.then, task.owner = None, _Call  # nor is its failure of any interest
+
+    def run(self, until: Callable[[], bool] = lambda: False) -> None:
+        """Work until the condition holds or nothing is left."""
+        while (self._waiting or self._running) and not until():
+            self.turn(timeout=0.5)
+
+    def turn(self, timeout: float = 0.0) -> None:
+        """Fill the free threads, and deal with a task that has ended, if one has."""
+        self._fill()
+        with suppress(Empty):
+            self._conclude(self._ended.get(timeout=timeout))
+            self._fill()
+
+    def cancel(self) -> None:
+        if self._running and self._client.status == "running":
+            self._client.cancel(list(self._running))
+
+    def _fill(self) -> None:
+        threads = self.threads
+        while self._waiting and len(self._running) < threads:
+            task = heapq.heappop(self._waiting)
+            key = f"{task.call[0].__name__}-{os.urandom(16).hex()}"
+            future = self._client.submit(_Call(task.call), key=key, priority=-task.urgency)
+            self._running[future] = task
+            future.add_done_callback(self._ended.put)
+
+    def _conclude(self, future: Any) -> None:
+        from distributed import CancelledError, KilledWorker
+
+        task = self._running.pop(future)
+        if task.owner is _Call:
+            return
+        try:
+            result = future.result()
+        except KilledWorker:
+            cause = "one task has killed worker after worker; they may be short of memory"
+            raise InputError(f"{self._name}: {cause}") from None
+        except CancelledError:
+            raise InputError(f"{self._name}: the scheduler was lost, or dropped a task") from None
+        if isinstance(result, InputError):
+            raise result
+        if task.then:
+            task.then(result)
+
+
+@dataclass
+class _Call:
+    """Keeps Dask from searching the arguments, and from logging bad input as a crash."""
+
+    call: tuple[Any, ...]
+
+    def __call__(self) -> Any:
+        _tune_worker()
+        function, *arguments = self.call
+        try:
+            return function(*arguments)
+        except InputError as error:
+            return error
+
+
+@cache
+def _tune_worker() -> None:
+    from distributed import get_worker
+
+    # Polars would otherwise start a thread for each of the machine's cores in every worker.
+    os.environ.setdefault("POLARS_MAX_THREADS", str(get_worker().state.nthreads))
+    # Dask has glibc give back each freed array, and mapping them anew takes a third of our time.
+    if platform.libc_ver()[0] == "glibc":
+        for option, size in ((_M_MMAP_THRESHOLD, 32 << 20), (_M_TRIM_THRESHOLD, 128 << 20)):
+            ctypes.CDLL(None).mallopt(option, size)
