@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import xlogy
 
 from tocsin.kernels.counts import add_counts, find_most_alike, find_slots
+from tocsin.kernels.cuts import mark_worthwhile_cuts
 from tocsin.learn._input import Training
 
 CUT_RULES = ("mdl", "boundary")
@@ -56,7 +57,9 @@ class Discretiser:
                 continue
             places, counts = _boundaries(values[known], data.y[known], data.weight[known])
             if cuts == "mdl":
-                places = places[_worthwhile_cuts(counts)]
+                kept = np.zeros(len(places), np.bool_)
+                mark_worthwhile_cuts(counts, kept)
+                places = places[kept]
             bounds.append(np.concatenate([[-np.inf], places, [np.inf]]))
         return cls.from_bounds(bounds)
 
@@ -146,27 +149,3 @@ def _boundaries(
     changes = np.flatnonzero((present[:-1] | present[1:]).sum(axis=1) > 1)
     midpoints = (levels[changes].astype(np.float64) + levels[changes + 1]) / 2
     return midpoints, np.add.reduceat(counts, np.append(0, changes + 1))
-
-
-def _worthwhile_cuts(counts: np.ndarray) -> np.ndarray:
-    """Halve the runs by information gain for as long as a cut pays for its own description."""
-    kept = []
-    pending = [(0, len(counts))]
-    while pending:
-        start, stop = pending.pop()
-        if stop - start < 2:
-            continue
-        runs = counts[start:stop]
-        running = np.cumsum(runs[:, runs.any(axis=0)], axis=0)
-        whole, below = running[-1], running[:-1]
-        best = int(np.argmin(information(below) + information(whole - below)))
-        parts = np.array([whole, below[best], whole - below[best]])
-        sizes, bits, n_classes = parts.sum(axis=1), information(parts), (parts > 0).sum(axis=1)
-        spread = n_classes * bits / np.maximum(sizes, 1e-12)
-        # log2(3^k - 2), in a form that cannot overflow.
-        labelling = len(whole) * np.log2(3) + np.log2(1 - 2 * 3.0 ** -len(whole))
-        cost = np.log2(max(sizes[0] - 1, 1)) + labelling - (spread[0] - spread[1] - spread[2])
-        if bits[0] - bits[1] - bits[2] > max(cost, 0):
-            kept.append(start + best)
-            pending += [(start, start + best + 1), (start + best + 1, stop)]
-    return np.array(sorted(kept), np.intp)
