@@ -66,3 +66,13 @@ def test_an_encoding_is_json_and_is_checked_on_the_way_back():
     assert Encoding(**json.loads(json.dumps(asdict(encoding)))) == encoding
     with pytest.raises(InputError):
         Encoding(["proto"], {"proto": ["tcp", "tcp"]})
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_pandas_numbers_encode_as_polars_numbers_do(order):
+    data = {"a": [2**60 + 1, -3], "b": [True, False], "c": [1e300, np.nan], "extra": [0.5, 1.5]}
+    encoding = Encoding.fit(pl.DataFrame(data).select("c", "a", "b"))
+    matrix = encoding.transform(pd.DataFrame(data), order=order)
+    assert matrix.flags.writeable
+    assert matrix.flags[order]
+    assert_array_equal(matrix, encoding.transform(pl.DataFrame(data)), strict=True)

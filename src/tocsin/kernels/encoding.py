@@ -80,6 +80,10 @@ class Encoding:
         if _is_numeric_matrix(table) and not self.categories:
             with np.errstate(over="ignore"):
                 matrix = np.asarray(table, dtype=dtype, order=order)
+        elif _is_numeric_pandas(X) and not self.categories:
+            # pandas takes some 30 microseconds to hand over each single column.
+            with np.errstate(over="ignore"):
+                matrix = np.array(X.to_numpy(dtype)[:, positions], order=order)
         else:
             number = pl.Float32 if np.dtype(dtype) == np.float32 else pl.Float64
             encoded = [
@@ -128,9 +132,11 @@ def is_frame(X: Any) -> bool:
 
 def column_names(X: Any) -> list[str] | None:
     """A frame's column names, where they are all text."""
-    if is_frame(X) and all(isinstance(name, str) for name in X.columns):
-        return [str(name) for name in X.columns]
-    return None
+    if not is_frame(X):
+        return None
+    # Iterating over a pandas index is many times slower than listing it.
+    names = X.columns.tolist() if hasattr(X, "iloc") else X.columns
+    return [str(name) for name in names] if all(isinstance(name, str) for name in names) else None
 
 
 def _distinct_text(values: Any) -> bool:
@@ -150,6 +156,12 @@ def _as_matrix(X: Any) -> np.ndarray:
 
 def _is_numeric_matrix(table: Any) -> bool:
     return isinstance(table, np.ndarray) and table.dtype.kind in "biuf"
+
+
+def _is_numeric_pandas(table: Any) -> bool:
+    return hasattr(table, "iloc") and all(
+        isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in set(table.dtypes)
+    )
 
 
 def _is_text(values: pl.Series) -> bool:
