@@ -30,7 +30,7 @@ PEERS = {
     "XGBoost": TableClassifier(XGBClassifier(n_jobs=1)),
 }
 CONTENDERS = {"adaptive": "adaptive", **PEERS} | {name: name for name in METHODS}
-# Repeating the others as well would take the whole past half an hour.
+# Repeating the others as well would double the eight minutes that the whole takes.
 REPEATED, SEEDS = ("adaptive", "forest", *PEERS), 3
 
 TITLES = {"nsl-kdd": "NSL-KDD", "kdd99": "KDD Cup 99", "cicids2017": "CICIDS2017"}
@@ -44,12 +44,13 @@ def task(name):
         X, y = datasets.load(name)
         return {"X": X, "y": y, "distinct": True}
     X, y = datasets.load(name, "train")
-    rows = X.with_columns(y).unique(maintain_order=True)
-    return {"X": rows.drop(y.name), "y": rows[y.name], "test": datasets.load(name, "test")}
+    return {"X": X, "y": y, "test": datasets.load(name, "test")}
 
 
 def measure(method, arguments):
-    seeds = SEEDS if method in REPEATED else 1
+    # By default these two draw nothing at random, so a seed matters only if it draws the split.
+    fixed = method in PEERS and "test" in arguments
+    seeds = SEEDS if method in REPEATED and not fixed else 1
     found = evaluate({method: CONTENDERS[method]}, **arguments, seeds=seeds)
     result, names = found[method], (*SHOWN, *TIMES)
     return found.splits[0], {name: [result.metrics[name], result.spread[name]] for name in names}
