@@ -68,7 +68,8 @@ class Layer:
 
         def in_doubt(votes: np.ndarray) -> np.ndarray:
             opinion = self._mix(base, votes, muted)
-            return np.maximum(1 - opinion.score, opinion.score * opinion.families.max(axis=0)) < 0.9
+            lead = np.maximum(1 - opinion.score, opinion.score * opinion.families.max(axis=0))
+            return lead < 0.93
 
         votes = self.forest.vote(inputs, in_doubt)
         self._limit_reach(votes, base, matrix, space)

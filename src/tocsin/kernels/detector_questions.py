@@ -7,7 +7,7 @@ import numpy as np
 from tocsin.kernels.detector_layer import FIRST_REACH, Opinion
 from tocsin.kernels.detector_space import Space, draw, gaps, nearest, row_keys, squared_distances
 
-CANDIDATES = 1500  # rows compared pair by pair
+CANDIDATES = 2000  # rows compared pair by pair
 ROUND = 100  # questions taken from one set of candidates
 CONFIDENT = 0.15  # a score this close to 0 or 1
 UNFAMILIAR = 4.6  # novelty that one benign training row in a hundred reaches

@@ -25,7 +25,7 @@ def fit_profile(
     matrix = matrix[rows]
     # Rare flags must stay surprises, so they are not stretched until they get groups of their own.
     points = replace(space, spread=np.maximum(space.spread, 0.3)).points(matrix, ~is_context)
-    room = max(PROFILE_BYTES // (BINS * np.count_nonzero(~is_context)), 16)
+    room = max(PROFILE_BYTES // (BINS * int(np.sum(~is_context))), 16)
     groups = _group(points, weight, min(PROFILE_GROUPS, room, 1 + len(matrix) // 10), rng)
     size = groups.max() + 1
     bins = to_bins(matrix, space.positions(matrix), space.is_text)
@@ -101,4 +101,5 @@ def _average(
         np.add.at(counts, (groups, same), weight)
         averages[:, column] = codes[counts.argmax(axis=1)]
     averages[present < 0.5] = np.nan
+    averages[np.bincount(groups) < SMALLEST_GROUP] = np.nan
     return averages

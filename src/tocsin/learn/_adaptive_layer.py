@@ -9,10 +9,11 @@ from tocsin.kernels.detector_layer import ATTACK_PROTOTYPE, BENIGN_PROTOTYPE, FI
 from tocsin.kernels.detector_space import gaps, row_keys
 from tocsin.learn._export import export_splits
 
-TREES = 48
+TREES = 64
 VERDICT_WEIGHT = 20  # against a prototype's 1
 # Each tree sees only some prototypes, so that in some trees a verdict carries further.
 BENIGN_SHOWN, ATTACKS_SHOWN = 0.25, 0.6
+MOST_BLURRED = 500
 MOST_ANCHORS = 64  # of each kind; so many have a boundless reach
 BLUR = 0.8  # in spreads of a column
 
@@ -37,9 +38,11 @@ def fit_layer(base: Base, rows: np.ndarray, verdicts: np.ndarray, size: int, see
         shown = np.flatnonzero(rng.random(len(chance)) < chance)
         sample = np.concatenate([np.arange(len(rows)), len(rows) + shown])
         # A blurred copy of each verdict keeps the splits from hugging it.
-        noise = rng.normal(size=(len(rows), len(blur))) * (rng.random((len(rows), len(blur))) < 0.3)
-        table = np.vstack([inputs[sample], inputs[: len(rows)] + blur * noise], dtype=np.float32)
-        sample = np.concatenate([sample, np.arange(len(rows))])
+        copied = rng.permutation(len(rows))[:MOST_BLURRED]
+        shape = (len(copied), len(blur))
+        noise = blur * rng.normal(size=shape) * (rng.random(shape) < 0.3)
+        table = np.vstack([inputs[sample], inputs[copied] + noise], dtype=np.float32)
+        sample = np.concatenate([sample, copied])
         tree = ExtraTreeClassifier(max_features=0.5, random_state=int(rng.integers(2**31)))
         with config_context(skip_parameter_validation=True):
             grown.append(tree.fit(table, classes[sample], weight[sample]))
