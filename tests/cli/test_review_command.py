@@ -24,7 +24,7 @@ def filled(sheet, *verdicts):
 
 
 def test_a_sheet_survives_a_spreadsheet_and_can_be_undone(tocsin, site, sheet):
-    answers = filled(sheet, " Benign", "BENIGN", "normal", None, "benign", "")
+    answers = filled(sheet, " Benign", "false-positive", "normal", None, "benign", "tbd")
     assert answers["similar"][0] == "200"
     saved = answers.reverse().select(reversed(answers.columns)).rename(str.title)
     text = saved.write_csv(separator=";", line_terminator="\r\n")
@@ -41,7 +41,7 @@ def test_a_sheet_survives_a_spreadsheet_and_can_be_undone(tocsin, site, sheet):
     assert "1 incident (1 high)" in tocsin("incidents", "--site", site).out
 
 
-@pytest.mark.parametrize("word", ["bening", "yes", "not benign"])
+@pytest.mark.parametrize("word", ["bening", "yes", "not malicious", "FP - backup", "ok."])
 def test_an_unclear_verdict_imports_nothing(tocsin, site, sheet, word):
     filled(sheet, "benign", "benign", word, None, None, None).write_csv(sheet)
     result = tocsin("review", "--site", site, "--import", sheet)
@@ -57,6 +57,8 @@ def test_nothing_overwrites_a_filled_in_sheet(tocsin, site, sheet, tmp_path):
     assert tocsin("review", "--site", site, "--export", sheet).status == 2
     assert tocsin("detect", tmp_path / "log.csv", "--scores", sheet).status == 2
     assert sheet.read_bytes() == before
+    (tmp_path / "sheet.txt").write_text(before.decode(), encoding="utf-16")
+    assert tocsin("detect", tmp_path / "log.csv", "--out", tmp_path / "sheet.txt").status == 2
 
 
 def test_questions_are_answered_with_keys(tocsin, site, monkeypatch):

@@ -195,6 +195,21 @@ def test_exfiltration_is_judged_against_the_hosts_own_past():
     assert not serious(detect(theft))
 
 
+def test_a_server_that_never_opened_a_connection_has_a_past_too():
+    visits = flows(np.arange(50) * 400, inside(50), "10.0.0.7", 445)
+    assert serious(detect(visits, upload(6, 10**9))) == [("exfiltration", "10.0.0.7", "192.0.2.44")]
+
+
+def test_a_flood_of_complete_requests_is_told_from_a_busy_site():
+    def visits(sources):
+        return detect(
+            flows(np.arange(12_000) / 300, outside(sources) * (12_000 // sources), "10.0.0.80", 443)
+        )
+
+    assert serious(visits(200)) == [("flood", None, "10.0.0.80")]
+    assert not serious(visits(4000))
+
+
 def test_lateral_movement_is_a_burst_of_new_peers():
     def sessions(hour):
         return flows(hour * HOUR + np.arange(12) * 20, "10.0.0.7", inside(12), 445)

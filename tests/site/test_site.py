@@ -5,10 +5,22 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
-from traffic import HOUR, beacon, browsing, flows, guessing, port_scan, save, serious
+from traffic import (
+    HOUR,
+    SILENT,
+    beacon,
+    browsing,
+    flows,
+    guessing,
+    outside,
+    port_scan,
+    save,
+    serious,
+)
 
 import tocsin
 from tocsin.features.traits import END
@@ -116,6 +128,51 @@ def test_an_attack_verdict_on_a_flow_that_was_let_through_flags_its_like(site, f
         assert review.learn().flagged == 30
     assert serious(stored(site)) == [("webshell", "10.0.0.30", "10.0.0.31")]
     assert serious(feed(odd(3 * DAY))) == [("webshell", "10.0.0.30", "10.0.0.31")]
+
+
+def test_confirming_a_beacon_flags_its_channel_and_no_other_web_traffic(site, feed):
+    def api_calls(start, dst):
+        return flows([start + 2**t for t in range(15)], "10.0.0.7", dst, 443)
+
+    feed(beacon(), api_calls(0, "198.51.100.9"))
+    assert judge(site, "attack", family="c2").confirmed == 1
+    found = feed(api_calls(3 * DAY, "198.51.100.9"), api_calls(3 * DAY, "203.0.113.9"))
+    assert serious(found) == [("c2", "10.0.0.7", "203.0.113.9")]
+
+
+def test_approving_a_backup_or_a_code_server_hides_no_attack_elsewhere(site, feed):
+    def upload(day, dst, size):
+        return flows([day * DAY + 5 * HOUR], "10.0.0.7", dst, 443, src_payload=size)
+
+    feed(browsing(), upload(0, "192.0.2.44", 5 * 10**9), guessing(dst="198.51.100.3"))
+    judge(site, "benign", family="exfiltration")
+    judge(site, "benign", family="brute-force")
+    found = feed(
+        upload(1, "192.0.2.44", 6 * 10**9), upload(1, "203.0.113.5", 10**9), guessing(start=2 * DAY)
+    )
+    assert serious(found) == [
+        ("brute-force", "10.0.0.8", "10.0.0.22"),
+        ("exfiltration", "10.0.0.7", "203.0.113.5"),
+    ]
+
+
+def test_a_benign_verdict_on_the_models_findings_sticks_and_spares_the_behaviours(site, feed):
+    def peers(start):
+        return flows(
+            start + np.arange(300),
+            "10.0.0.7",
+            outside(300, start),
+            range(9000, 9300),
+            proto="udp",
+            **SILENT,
+        )
+
+    findings = feed(peers(0))
+    assert set(findings["signal"]) <= {"model", "novelty"}
+    assert len(findings)
+    for id in findings["id"]:
+        judge(site, "benign", id=id)
+    assert feed(peers(3 * DAY), beacon(start=3 * DAY))["signal"].to_list() == ["beacon"]
 
 
 def test_no_flow_is_asked_about_twice_and_undo_takes_back_one_batch(site, feed):

@@ -19,7 +19,7 @@ def check_outputs(
 ) -> None:
     """Refuse an output that cannot be written, or that would take the place of something else."""
     read = [Path(it) for it in inputs if it and Path(it).is_file()]
-    read += site.glob("site.db*") if site else []
+    read += [*site.glob("site.db*"), *site.glob("tocsin.toml")] if site else []
     seen = set()
     for path in filter(None, outputs):
         if path.is_dir():
@@ -35,7 +35,7 @@ def check_outputs(
         if path.exists():
             if any(map(path.samefile, read)) or _is_stdin(path):
                 raise InputError(f"{path}: is also an input; choose another name for the output")
-            if path.suffix.lower() == ".csv":
+            if path.suffix.lower() != ".parquet":
                 from tocsin.site.sheet import check_replaceable
 
                 check_replaceable(path)

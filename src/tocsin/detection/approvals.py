@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import polars as pl
 
 # Null stands for any.
-SCOPE = ("family", "scope_source", "scope_destination", "scope_service")
+SCOPE = ("scope_family", "scope_source", "scope_destination", "scope_service")
 APPROVAL_SCHEMA = pl.Schema({"approval": pl.Int64()} | dict.fromkeys(SCOPE, pl.String()))
 
 

@@ -147,6 +147,7 @@ def _reason(part: Row, departures: str) -> str:
         f"in {wording.duration(seconds)}" if seconds >= 1 else "within a second",
         part["packets"] or part["flows"],
         part["bytes"] or 0,
+        part["sent"],
         part["amount"],
         part["detail"],
     )

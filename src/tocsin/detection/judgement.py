@@ -11,8 +11,15 @@ from tocsin.detection.model import Model
 from tocsin.detection.settings import SENSITIVITIES, Settings
 from tocsin.features.traits import AS_TEXT, OUTBOUND
 
-# Signals that verdicts overrule through the model, flow by flow, and not by a scope.
-SOFT_SIGNALS = ("background", "model", "novelty", "verdict")
+_MODEL_SIGNALS = ("model", "novelty", "verdict")
+# A verdict on one flow overrules these through the model. Only one on an incident has a scope.
+SOFT_SIGNALS = ("background", *_MODEL_SIGNALS)
+_SOFT_SCOPES = {
+    "background": "the Internet's probes",
+    "model": "the model's findings",
+    "novelty": "the model's findings",
+    "verdict": "lookalikes of confirmed attacks",
+}
 
 SCORE_COLUMNS = ("input", "row", "attack", "family", "score", "unknown")
 
@@ -23,18 +30,21 @@ def has_field(attribute: str, name: str) -> pl.Expr:
     """Whether `name` is among the `incident` or `scope` fields of each flow's signal."""
     signal = pl.col("signal")
     listed = signal.is_in([it.name for it in BEHAVIOURS.values() if name in getattr(it, attribute)])
+    soft, grave = signal.is_in(_MODEL_SIGNALS), pl.col("level") > LOW
     if name == "source":
         # Low incidents of the model are not worth one for each host, but a verdict is about one.
-        ours = (pl.col("level") > LOW) & ~pl.col("outsider")
-        if attribute == "scope":
-            ours |= pl.col("direction") >= OUTBOUND
-        listed |= signal.is_in(["model", "verdict", "novelty"]) & ours
+        local = (pl.col("direction") >= OUTBOUND) & (attribute == "scope")
+        listed |= soft & (grave & ~pl.col("outsider") | local)
+    elif (attribute, name) == ("scope", "service"):
+        listed |= soft & grave
     return listed.fill_null(False)
 
 
-def scopes_of(flagged: pl.DataFrame) -> pl.DataFrame:
-    """The scopes within which a verdict on these flows or pieces overrules a behaviour."""
-    return flagged.filter(~pl.col("signal").is_in(SOFT_SIGNALS)).select(SCOPE).unique().sort(SCOPE)
+def scopes_of(flagged: pl.DataFrame, *, whole: bool = True) -> pl.DataFrame:
+    """The scopes that a verdict covers: on a `whole` incident's pieces, or else on some flows."""
+    if not whole:
+        flagged = flagged.filter(~pl.col("signal").is_in(SOFT_SIGNALS))
+    return flagged.select(SCOPE).drop_nulls(SCOPE[0]).unique().sort(SCOPE)
 
 
 def true_end(side: str, suffix: str) -> pl.Expr:
@@ -48,12 +58,13 @@ def true_end(side: str, suffix: str) -> pl.Expr:
 class Judge:
     model: Model
     settings: Settings = field(default_factory=Settings)
-    approvals: pl.DataFrame = field(default_factory=lambda: pl.DataFrame(schema=APPROVAL_SCHEMA))
+    approvals: pl.DataFrame = field(default_factory=APPROVAL_SCHEMA.to_frame)
+    confirmations: pl.DataFrame = field(default_factory=APPROVAL_SCHEMA.to_frame)
 
     def suspects(self, records: pl.DataFrame) -> pl.DataFrame:
         """Leave out the flows that are sure to be let through, and so need no score."""
         muted = self.model.muted(records)
-        if muted is None or self.model.taught:
+        if muted is None or self.model.taught or len(self.confirmations):
             return records
         return records.filter((pl.col("mark") > 0) | ~pl.Series(muted))
 
@@ -61,7 +72,7 @@ class Judge:
         """Add `signal` (null for an ordinary flow), `attack`, `family`, `score` and the scope."""
         records = records.with_columns(AS_TEXT)
         opinion = self._opinion(records)
-        decided = self._fuse(records, opinion)
+        decided = self._fuse(records, self._confirmed(records, opinion))
         allowed = np.zeros(len(records), np.bool_)
         for allowance in self.settings.allow:
             allowed |= allowance.covers(decided)
@@ -70,15 +81,19 @@ class Judge:
             allowed=signal.is_not_null() & pl.Series(allowed),
             signal=pl.when(~pl.Series(allowed)).then(signal),
         ).with_columns(
-            scope_source=pl.when(has_field("scope", "source")).then(true_end("src", "ip")),
+            scope_family=pl.when(signal.is_not_null() & pl.col("src_ip").is_not_null()).then(
+                signal.replace_strict(_SOFT_SCOPES, default=pl.col("family"))
+            ),
+            scope_source=pl.when(has_field("scope", "source"))
+            .then(true_end("src", "ip"))
+            .when(signal.is_in(_MODEL_SIGNALS))
+            .then(pl.lit("elsewhere")),
             scope_destination=pl.when(has_field("scope", "destination")).then(
                 true_end("dst", "ip")
             ),
             scope_service=pl.when(has_field("scope", "service")).then(SERVICE),
         )
-        approval = pl.when(~signal.is_in(SOFT_SIGNALS)).then(
-            find_approvals(decided, self.approvals)
-        )
+        approval = pl.lit(find_approvals(decided, self.approvals))
         attack = signal.is_not_null() & approval.is_null()
         return decided.with_columns(
             approval=approval,
@@ -101,6 +116,22 @@ class Judge:
         opinion = opinion.select(pl.all().gather(pl.when(asked).then(asked.cum_sum().clip(1) - 1)))
         return opinion.with_columns(
             pl.col(pl.Boolean).fill_null(False), pl.col("score").fill_null(0.5)
+        )
+
+    def _confirmed(self, records: pl.DataFrame, opinion: pl.DataFrame) -> pl.DataFrame:
+        """Once a channel is confirmed, all its flows are attacks, however ordinary they look."""
+        channels = self.confirmations.drop_nulls().unique(SCOPE[1:], keep="last")
+        if channels.is_empty():
+            return opinion
+        flows = records.select(
+            scope_source="src_ip", scope_destination="dst_ip", scope_service=SERVICE
+        )
+        family = flows.join(channels, flows.columns, "left", maintain_order="left")["scope_family"]
+        known = family.is_not_null()
+        return opinion.with_columns(
+            pl.col("attack", "taught") | known,
+            family=pl.coalesce(family, "family"),
+            score=pl.when(known).then(1.0).otherwise("score"),
         )
 
     def _fuse(self, records: pl.DataFrame, opinion: pl.DataFrame) -> pl.DataFrame:

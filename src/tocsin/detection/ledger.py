@@ -118,6 +118,7 @@ def _pieces(flagged: pl.DataFrame) -> pl.DataFrame:
     turned = true_end("src", "key") != pl.col("src_key")
     return flagged.select(
         "piece", "incident", "signal", *SCOPE, "level", "rank", "amount", "detail", "proto",
+        "family", "sent",
         direction=pl.when(pl.col("src_ip").is_null()).then(None)
         .when(turned).then(direction // 2 + direction % 2 * 2)
         .otherwise(direction),
@@ -145,7 +146,7 @@ def totals() -> list[pl.Expr]:
     proto = pl.when(pl.col("proto").n_unique() == 1).then(pl.first("proto"))
     return [
         proto,
-        pl.sum("flows", "failed"),
+        pl.sum("flows", "failed", "sent"),
         *measured,
         pl.min("first"),
         pl.max("last", "rank", "entered"),
@@ -154,7 +155,7 @@ def totals() -> list[pl.Expr]:
 
 
 def _merge_pieces(pieces: pl.DataFrame) -> pl.DataFrame:
-    same = pl.col("incident", *SCOPE[1:]).first()
+    same = pl.col("incident", *SCOPE).first()
     return strongest_first(pieces).group_by("piece").agg(same, *totals())
 
 
@@ -168,7 +169,7 @@ def _members(flagged: pl.DataFrame) -> pl.DataFrame:
         ANSWERED: (
             flagged.filter(answered),
             pl.col("dst_key") ^ pl.col("service_key"),
-            pl.format("{} on {}", SERVICE, "dst_ip"),
+            pl.when("icmp").then("dst_ip").otherwise(pl.format("{} on {}", SERVICE, "dst_ip")),
         ),
     }
     return pl.concat(

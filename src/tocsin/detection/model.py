@@ -56,9 +56,9 @@ class Model:
             from tocsin.learn import from_state
 
             return cls(from_state(header["state"], arrays), about)
-        except InputError:
-            raise
         except (ValueError, KeyError, TypeError) as error:
+            if str(error).startswith(f"{name}:"):
+                raise
             raise InputError(f"{name}: the model is damaged ({error})") from None
 
     def to_bytes(self) -> bytes:

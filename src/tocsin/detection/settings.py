@@ -60,7 +60,7 @@ class Settings:
         if str(self.sensitivity) not in SENSITIVITIES:
             raise InputError(f"sensitivity must be low, normal or high, not {self.sensitivity!r}")
         if type(self.retention_days) not in (int, float) or not self.retention_days > 0:
-            raise InputError(f"retention_days must be above 0, not {self.retention_days!r}")
+            raise InputError(f"retention_days: {self.retention_days!r} is not a number above 0")
 
     @classmethod
     def read(cls, path: str | Path) -> "Settings":

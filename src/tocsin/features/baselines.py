@@ -13,19 +13,21 @@ from tocsin.kernels.windows import Keys, Mask, Numbers
 REMEMBERED = 30 * DAY
 MAX_ROWS = 2_000_000
 
-_HOURS = {"src_key": pl.UInt64, "hour": pl.Float64, "sent": pl.Float64}
+# Uploads by the /24 that they went to. Under the key 0, a host was merely active.
+_HOURS = {"src_key": pl.UInt64, "dst_net_key": pl.UInt64, "hour": pl.Float64, "sent": pl.Float64}
 _PEERS = {"src_key": pl.UInt64, "dst_key": pl.UInt64, "first": pl.Float64, "last": pl.Float64}
 
 
 def administers(flows: Timeline) -> Mask:
-    """Which flows are SMB, RDP, SSH or WinRM sessions between local hosts."""
+    """Which flows are SMB, RDP, SSH, WinRM or RPC sessions between local hosts."""
     inside = (flows["direction"] == INTERNAL) & flows["tcp"] & flows["served"]
     return inside & (flows["sent"] > 0) & flows.uses(*services.REMOTE_ADMINISTRATION)
 
 
 def uploads(flows: Timeline) -> Mask:
     # Calls send as much as they receive, and requests for a download send less.
-    return (flows["sent"] >= 4 * flows["received"]) & (flows["direction"] == OUTBOUND)
+    mostly_up = flows["sent"] >= np.maximum(50_000, 4 * flows["received"])
+    return mostly_up & (flows["direction"] == OUTBOUND)
 
 
 @dataclass
@@ -36,34 +38,61 @@ class Baselines:
     peers: pl.DataFrame = field(default_factory=lambda: pl.DataFrame(schema=_PEERS))
 
     def add(self, flows: Timeline) -> None:
-        local = flows.where(flows["direction"] >= OUTBOUND)
-        hours = pl.DataFrame(
-            {
-                "src_key": local["src_key"],
-                "hour": local["end"] // HOUR * HOUR,
-                "sent": local["sent"] * uploads(local),
-            }
-        )
-        hours = pl.concat([self.hours, hours]).group_by("src_key", "hour").sum()
-        self.hours = _latest(hours, "hour", flows)
+        def hourly(part: Timeline, host: str, uploaded: Mask | bool = False) -> pl.DataFrame:
+            columns = part[host], part["dst_net_key"] * uploaded, part["end"] // HOUR * HOUR
+            return pl.DataFrame([*columns, part["sent"] * uploaded], _HOURS, orient="col")
 
+        if not len(flows):
+            return
+        clients = flows.where(flows["direction"] >= OUTBOUND)
+        servers = flows.where((flows["direction"] % 2 == 1) & flows["served"])
+        hours = pl.concat(
+            [hourly(clients, "src_key", uploads(clients)), hourly(servers, "dst_key")]
+        )
         sessions = flows.where(administers(flows))
         columns = [sessions[name] for name in ("src_key", "dst_key", "end", "end")]
-        peers = pl.concat([self.peers, pl.DataFrame(columns, _PEERS, orient="col")])
-        peers = peers.group_by("src_key", "dst_key").agg(pl.min("first"), pl.max("last"))
-        self.peers = _latest(peers, "last", flows)
+        self.merge(Baselines(hours, pl.DataFrame(columns, _PEERS, orient="col")))
 
-    def past(self, hosts: Keys, before: Numbers) -> tuple[Numbers, Numbers]:
-        """In how many whole hours before each time its host was active, and the most it sent."""
-        running = self.hours.filter(pl.col("src_key").is_in(pl.Series(hosts).implode()))
-        running = running.sort("hour").select(
-            "src_key",
-            time=pl.col("hour") + HOUR,
-            count=pl.col("hour").cum_count().over("src_key"),
-            busiest=pl.col("sent").cum_max().over("src_key"),
+    def merge(self, later: "Baselines") -> None:
+        oldest = later.hours.select(pl.min("hour") - REMEMBERED).item() or 0
+        hours = pl.concat([self.hours, later.hours])
+        self.hours = _latest(hours.group_by("src_key", "dst_net_key", "hour").sum(), "hour", oldest)
+        peers = pl.concat([self.peers, later.peers]).group_by("src_key", "dst_key")
+        self.peers = _latest(peers.agg(pl.min("first"), pl.max("last")), "last", oldest)
+
+    def hours_before(self, hosts: Keys, before: Numbers) -> Numbers:
+        """In how many whole hours before each time its host was active."""
+        active = self.hours.filter(pl.col("src_key").is_in(pl.Series(hosts).implode()))
+        running = (
+            active.unique(["src_key", "hour"])
+            .sort("hour")
+            .select(
+                "src_key",
+                time=pl.col("hour") + HOUR,
+                count=pl.col("hour").cum_count().over("src_key"),
+            )
         )
-        found = _as_of(running, hosts, before)
-        return found["count"].to_numpy(), found["busiest"].to_numpy()
+        return _as_of(running, hosts, before)["count"].to_numpy()
+
+    def usual_upload(self, hosts: Keys, networks: Keys, before: Numbers) -> Numbers:
+        """The most that each host had sent in an hour to that network, or to two networks each.
+
+        One backup, or one earlier theft, so says nothing of what is usual anywhere else.
+        """
+        asked = pl.DataFrame({"src_key": hosts, "net": networks, "time": before // HOUR * HOUR})
+        keys = asked.columns
+        past = asked.unique().join(self.hours.filter(pl.col("sent") > 0), "src_key")
+        past = past.filter(pl.col("hour") < pl.col("time"))
+        most = past.group_by(*keys, "dst_net_key").agg(pl.max("sent"))
+        usual = most.group_by(keys).agg(
+            usual=pl.max_horizontal(
+                pl.col("sent").filter(pl.col("dst_net_key") == pl.col("net")).max(),
+                pl.col("sent").sort(descending=True).slice(1, 1).max(),
+            )
+        )
+        return (
+            asked.join(usual, keys, "left", maintain_order="left")["usual"].fill_null(0).to_numpy()
+        )
 
     def peers_before(self, hosts: Keys, before: Numbers) -> Numbers:
         running = self.peers.filter(pl.col("src_key").is_in(pl.Series(hosts).implode()))
@@ -78,9 +107,8 @@ class Baselines:
         return found["first"].fill_null(-np.inf).to_numpy()
 
 
-def _latest(table: pl.DataFrame, time: str, added: Timeline) -> pl.DataFrame:
-    if len(added):
-        table = table.filter(pl.col(time) >= added["end"][0] - REMEMBERED)
+def _latest(table: pl.DataFrame, time: str, oldest: float) -> pl.DataFrame:
+    table = table.filter(pl.col(time) >= oldest)
     return table.top_k(MAX_ROWS, by=[time, "src_key"]) if len(table) > MAX_ROWS else table
 
 

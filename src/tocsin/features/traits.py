@@ -135,7 +135,7 @@ def _outcomes() -> dict[str, pl.Expr]:
         & ~pl.col("multicast"),
         "midstream": tcp & state.is_in(_MIDSTREAM),
         "unfinished": ~tcp | state.is_in(_UNFINISHED),
-        "housekeeping": port.is_in(services.HOUSEKEEPING)
+        "housekeeping": port.is_in(services.HOUSEKEEPING) & (udp | port.is_in([53, 853]))
         | pl.col("service").is_in(services.HOUSEKEEPING_NAMES),
         "login": tcp
         & (port.is_in(list(services.LOGINS)) | pl.col("service").is_in(services.LOGIN_NAMES)),

@@ -16,6 +16,7 @@ PIECE_SCHEMA = pl.Schema(
         "id": pl.String(),
         "signal": pl.String(),
         "family": pl.String(),
+        "scope_family": pl.String(),
         "scope_source": pl.String(),
         "scope_destination": pl.String(),
         "scope_service": pl.String(),
@@ -31,7 +32,6 @@ PIECE_SCHEMA = pl.Schema(
 def review_pieces(
     ledger: Ledger,
     judge: Judge,
-    confirmations: pl.DataFrame,
     called: Ledger,
     earlier: pl.DataFrame,
 ) -> pl.DataFrame:
@@ -52,15 +52,10 @@ def review_pieces(
     doubtful = evidence.filter(soft)
     flagged = judge.decide(doubtful).filter("attack") if len(doubtful) else doubtful
     attacked = called["pieces"]["piece"] if called else pieces["piece"].clear()
-    approval = pl.when(~soft).then(find_approvals(pieces, judge.approvals))
-    confirmed = pl.col("piece").is_in(attacked.implode()) | (
-        ~soft & find_approvals(pieces, confirmations).is_not_null()
-    )
-    closed = (
-        pl.when(soft)
-        .then(~pl.col("piece").is_in(flagged["piece"].implode()))
-        .otherwise(approval.is_not_null())
-    )
+    approval = pl.lit(find_approvals(pieces, judge.approvals))
+    confirmed = pl.col("piece").is_in(attacked.implode())
+    confirmed |= find_approvals(pieces, judge.confirmations).is_not_null()
+    closed = approval.is_not_null() | soft & ~pl.col("piece").is_in(flagged["piece"].implode())
     # The Internet's probes are attacks, and are still nothing to act on.
     raised = (
         confirmed & (pl.col("signal") != "background") & pl.col("direction").ne_missing(INBOUND)

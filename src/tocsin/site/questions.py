@@ -105,7 +105,7 @@ def _open_scopes(evidence: pl.DataFrame, ledger: Ledger) -> pl.DataFrame:
         pl.col("similar").log10() + pl.col("urgency"), "fingerprint", descending=True
     )
     flows = flows.sort(pl.int_range(pl.len()).over("incident"), maintain_order=True)
-    why = pl.format("It is part of a {} incident that has no verdict yet.", "family")
+    why = pl.format("Its {} incident has no verdict yet.", "family")
     return flows.with_columns(why=why)
 
 

@@ -114,7 +114,7 @@ class Review:
             subject, summary = incident["id"], incident["reasons"][0]
             scopes = self.site.pieces().filter(id=subject)
             records = self._evidence(scopes)
-        scopes = scopes_of(scopes)
+        scopes = scopes_of(scopes, whole=not asked)
         with self.site.store.transaction():
             self.site.store.execute("UPDATE questions SET skipped = NULL WHERE id = ?", subject)
             self._batch = self._batch or self.site.verdicts.next_batch()

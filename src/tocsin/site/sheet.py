@@ -1,6 +1,8 @@
 """Questions as a CSV file that is filled in with a spreadsheet."""
 
 import csv
+import re
+from contextlib import suppress
 from pathlib import Path
 
 import polars as pl
@@ -17,12 +19,16 @@ def check_replaceable(path: Path) -> None:
     """Refuse to write over a sheet that someone has answered in."""
     if not path.is_file():
         return
-    try:
-        answers = read_answers(path)
-    except InputError:
+    with path.open("rb") as file:
+        # Without its zero bytes, the header of a UTF-16 sheet reads as any other.
+        lines = file.read(1 << 14).replace(b"\0", b"").lower().splitlines()
+    cells = (re.findall(rb"[a-z_]+", line) for line in lines if not re.search(rb"[{<]", line))
+    if not any({b"id", b"verdict"} <= set(names) for names in cells):
         return
-    if any(verdict.strip() for _, _, verdict in answers):
-        raise InputError(f"{path}: holds verdicts; import it and remove it, or choose another name")
+    with suppress(InputError):
+        if not any(verdict for _, _, verdict in read_answers(path)):
+            return
+    raise InputError(f"{path}: holds verdicts; import it and remove it, or choose another name")
 
 
 def export_questions(review: Review, path: Path, n: int) -> int:

@@ -16,13 +16,14 @@ from tocsin.detection.model import BUILT_IN, Model
 from tocsin.detection.record import INCIDENT_SCHEMA
 from tocsin.detection.settings import Settings
 from tocsin.errors import InputError
+from tocsin.features import services
 from tocsin.flows.schema import BENIGN
 from tocsin.site import board, journal
 from tocsin.site.drift import Drift
 from tocsin.site.sample import Sample
 from tocsin.site.seen import Seen
 from tocsin.site.store import SETTINGS, Store
-from tocsin.site.verdicts import Verdicts
+from tocsin.site.verdicts import ATTACK, Verdicts
 
 # Marks are stored by name, so that a release may add behaviours or change their order.
 _MARKS = dict(enumerate(["", *BEHAVIOURS]))
@@ -71,7 +72,7 @@ class Site:
         """By default with the base model and the settings of the latest run."""
         if settings is None:
             settings = Settings().overridden(**json.loads(self.store.get("settings") or "{}"))
-        return Judge(self.model(base), settings, self.verdicts.scopes()[0])
+        return Judge(self.model(base), settings, *self.verdicts.scopes())
 
     def model(self, base: Model | None = None) -> Model:
         """The base model, taught every verdict in force. It is stored, and rebuilt when stale."""
@@ -95,7 +96,7 @@ class Site:
         from tocsin.learn import AdaptiveDetector
 
         judged = self.verdicts.records()
-        if judged is None:
+        if judged is None or (judged := _lessons(judged)).is_empty():
             return base
         labels = judged["verdict"].replace(BENIGN, str(base.about.benign_label))
         estimator = AdaptiveDetector.from_detector(base.scorer)
@@ -163,8 +164,7 @@ class Site:
             stored, pieces = self.incidents(), board.PIECE_SCHEMA.to_frame()
             earlier, current = self.pieces(), INCIDENT_SCHEMA.to_frame()
             if ledger:
-                confirmations = self.verdicts.scopes()[1]
-                pieces = board.review_pieces(ledger, judge, confirmations, called, earlier)
+                pieces = board.review_pieces(ledger, judge, called, earlier)
             stale = pieces
             if quick:
                 changed = pl.col("id").is_in(board.changed_ids(pieces, earlier).implode())
@@ -180,6 +180,24 @@ class Site:
             self.store.put_frame("incidents", incidents.drop("news"))
             self.store.put_frame("incident pieces", pieces.select(*board.PIECE_SCHEMA))
         return incidents
+
+
+def _lessons(judged: pl.DataFrame) -> pl.DataFrame:
+    """The verdicts from which the model should learn.
+
+    One session of a beacon or of lateral movement looks like any other. The attack lies in the
+    pattern, which the behaviour finds, and teaching it to the model would flag all ordinary ones.
+    """
+    found = pl.col("signal").is_in(list(BEHAVIOURS)).fill_null(False) & (
+        pl.col("verdict") != BENIGN
+    )
+    everyday = (*services.WEB, *services.MAIL, *services.REMOTE_ADMINISTRATION, *services.DATABASES)
+    ordinary = ~pl.col("failed") & (
+        pl.col("port").is_in(everyday) | pl.col("login") | pl.col("upload")
+    )
+    bare = found & (pl.col("verdict") == ATTACK)
+    judged = judged.with_columns(verdict=pl.when(bare).then("family").otherwise("verdict"))
+    return judged.filter(~(found & ordinary))
 
 
 _STATE = ("pending flows", "hours", "peers", "pieces", "members", "evidence", "sample")

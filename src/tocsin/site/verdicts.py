@@ -2,6 +2,7 @@
 
 import difflib
 import json
+import re
 import time
 from collections.abc import Iterable
 from typing import Any
@@ -17,14 +18,18 @@ from tocsin.site.store import Store, to_bytes, to_frame
 ATTACK = "attack"
 MAX_NAME = 60
 
-_BENIGN_WORDS = (BENIGN, "normal", "false positive", "false alarm", "fp", "b")
-_ATTACK_WORDS = (ATTACK, "malicious", "true positive", "tp", "a")
-# Each could mean either, or neither, and would otherwise become the name of an attack family.
-_UNCLEAR = (
-    "yes", "no", "y", "n", "true", "false", "ok", "okay", "fine", "good", "bad", "x", "0", "1",
-    "safe", "clean", "harmless", "legit", "legitimate", "not an attack", "not attack",
-)  # fmt: skip
-_NO_ANSWER = ("", "skip", "?", "-", "unsure", "n/a")
+_ANSWERS = {
+    BENIGN: (BENIGN, "normal", "falsepositive", "falsealarm", "fp", "b"),
+    ATTACK: (ATTACK, "malicious", "truepositive", "tp", "a"),
+    None: ("", "skip", "unsure", "notsure", "dontknow", "na", "tbd", "todo"),
+}
+# An answer with one of these words may well mean benign, and must not name a new attack family.
+_DOUBTFUL = re.compile(
+    r"\b(benign|normal|false|fp|not?|non|never|ok(ay)?|fine|good|safe|clean|harmless|legit\w*|"
+    r"expected|allow\w*|approve\w*|authori[sz]ed|whitelist\w*|ignore\w*|known|trusted|ours?|"
+    r"maybe|probably|unsure|yes|true|bad|backups?|monitoring)\b|^\w$",
+    re.IGNORECASE,
+)
 
 VERDICT_SCHEMA = pl.Schema(
     {
@@ -43,20 +48,27 @@ VERDICT_SCHEMA = pl.Schema(
 def interpret(text: str | None, labels: Iterable[Any], benign_label: Any) -> str | None:
     """Read an answer as `benign`, `attack` or a family's name. None means no answer."""
     words = " ".join((text or "").split())
-    folded = words.casefold()
-    known = {str(name).casefold(): str(name) for name in (*FAMILIES, *labels)}
-    if folded in _NO_ANSWER:
-        return None
-    if folded == str(benign_label).casefold() or (folded in _BENIGN_WORDS and folded not in known):
+    plain = _plain(words)
+    known = {_plain(str(name)): str(name) for name in (*FAMILIES, *labels)}
+    if plain == _plain(str(benign_label)):
         return BENIGN
-    if folded in known or folded in _ATTACK_WORDS:
-        return known.get(folded, ATTACK)
-    misspelt = difflib.get_close_matches(folded, [BENIGN, "normal", ATTACK], cutoff=0.75)
-    if folded in _UNCLEAR or misspelt or BENIGN in folded:
+    if plain and plain in known:
+        return known[plain]
+    for meaning, answers in _ANSWERS.items():
+        if plain in answers:
+            return meaning
+    misspelt = difflib.get_close_matches(plain, [BENIGN, "normal", ATTACK], cutoff=0.8)
+    if misspelt or _DOUBTFUL.search(words.replace("_", " ")):
         raise InputError(f"{words!r} is unclear; answer benign, attack or the name of a family")
+    if "\ufffd" in words:
+        raise InputError(f"{words!r} is not UTF-8; save the sheet as CSV UTF-8")
     if len(words) > MAX_NAME or not words.isprintable():
         raise InputError(f"a family's name must be at most {MAX_NAME} printable characters")
     return words
+
+
+def _plain(text: str) -> str:
+    return re.sub(r"[\W_]", "", text.casefold())
 
 
 class Verdicts:

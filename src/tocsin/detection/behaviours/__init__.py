@@ -9,6 +9,7 @@ import numpy as np
 from tocsin.detection.behaviours import _beacons, _compromise, _floods, _guessing, _scans
 from tocsin.detection.behaviours._base import HIGH, LOW, MEDIUM, Behaviour, Finding, Scene, Summary
 from tocsin.detection.behaviours._beacons import CHECK_INS, LONGEST_INTERVAL
+from tocsin.features.baselines import uploads
 from tocsin.features.context import find_continued
 
 __all__ = [
@@ -37,9 +38,11 @@ BEHAVIOURS = {
         _floods.PACKET_FLOOD,
         _compromise.LATERAL,
         _guessing.GUESSING,
+        _guessing.OUTBOUND_GUESSING,
         _guessing.OUTSIDE_GUESSING,
         _guessing.SHARED_GUESSING,
         _floods.REQUEST_FLOOD,
+        _floods.CROWD_FLOOD,
         _scans.PORT_SCAN,
         _scans.SWEEP,
         _scans.SCATTERED_SCAN,
@@ -61,7 +64,7 @@ ROLES = {
     "popular": _beacons.find_popular,
     "attempt": _guessing.could_be_logins,
     "check_in": _beacons.could_be_check_ins,
-    "upload": _compromise.could_be_uploads,
+    "upload": uploads,
 }
 
 MARKS = {

@@ -61,6 +61,7 @@ class Summary(NamedTuple):
     span: str  # "in 5 minutes"
     packets: int
     bytes: int
+    sent: float  # payload from the sources
     amount: float  # as in the strongest Finding
     detail: float
 

@@ -8,7 +8,6 @@ from tocsin.detection.behaviours._base import (
     HIGH,
     LOW,
     MEDIUM,
-    PAIR,
     SOURCE,
     Behaviour,
     Finding,
@@ -16,17 +15,13 @@ from tocsin.detection.behaviours._base import (
     only,
 )
 from tocsin.detection.behaviours._beacons import POPULAR
-from tocsin.features.baselines import administers, uploads
-from tocsin.features.timeline import DAY, HOUR, MINUTE, Timeline
-from tocsin.kernels.windows import Mask
+from tocsin.features.baselines import administers
+from tocsin.features.timeline import DAY, HOUR, MINUTE
 
 HOURS_OF_HISTORY = 3
 LEAST_UPLOAD = 50e6
 BURST = 30 * MINUTE
-
-
-def could_be_uploads(flows: Timeline) -> Mask:
-    return uploads(flows) & (flows["sent"] >= 50_000)
+ROUTE = ("dst_net_key", "src_key")  # storage services answer from many neighbouring addresses
 
 
 def _level(hours: np.ndarray) -> np.ndarray:
@@ -36,16 +31,18 @@ def _level(hours: np.ndarray) -> np.ndarray:
 
 def _exfiltration(scene: Scene) -> Finding:
     flows = scene.flows.where(scene.flows["upload"])
-    sent = flows.total(PAIR, HOUR, flows["sent"])
+    sent = flows.total(ROUTE, HOUR, flows["sent"])
     large = np.flatnonzero((sent >= LEAST_UPLOAD * scene.strictness) & flows["open"])
     hours, busiest = np.zeros((2, len(flows)))
     before = np.minimum(flows["start"], flows["end"] - HOUR)
-    hours[large], busiest[large] = scene.baselines.past(flows["src_key"][large], before[large])
+    hosts, networks = flows["src_key"][large], flows["dst_net_key"][large]
+    hours[large] = scene.baselines.hours_before(hosts, before[large])
+    busiest[large] = scene.baselines.usual_upload(hosts, networks, before[large])
     needed = np.maximum(LEAST_UPLOAD, 10 * busiest) * scene.strictness
     excess = only(hours >= HOURS_OF_HISTORY, sent / needed)
     # Where many hosts keep their files, an upload is more likely to be work.
     level = np.where(flows["popular"], LOW, _level(hours))
-    return Finding(flows, PAIR, excess, level, sent, busiest, reach=HOUR, linger=HOUR)
+    return Finding(flows, ROUTE, excess, level, sent, busiest, reach=HOUR, linger=HOUR)
 
 
 def _lateral(scene: Scene) -> Finding:
@@ -59,10 +56,11 @@ def _lateral(scene: Scene) -> Finding:
     many = np.flatnonzero((new_peers >= needed) & flows["open"])
     hosts, before = flows["src_key"][many], flows["end"][many] - BURST
     hours, known = np.zeros((2, len(flows)))
-    hours[many] = scene.baselines.past(hosts, before)[0]
+    hours[many] = scene.baselines.hours_before(hosts, before)
     known[many] = scene.baselines.peers_before(hosts, before)
     # A host that manages many machines meets new ones all the time.
-    excess = only(hours >= HOURS_OF_HISTORY - 1, new_peers / np.maximum(needed, known))
+    # Of one that has only just appeared, far more is asked.
+    excess = new_peers / np.maximum(needed * np.where(hours >= HOURS_OF_HISTORY - 1, 1, 8), known)
     return Finding(
         flows, SOURCE, excess, _level(hours), new_peers, known, reach=BURST, linger=BURST
     )
@@ -75,8 +73,12 @@ EXFILTRATION = Behaviour(
     incident=("source",),
     scope=("source", "destination", "service"),
     reason=lambda it: (
-        f"{it.source} sent {wording.size(it.amount)} to {it.destination} on {it.service} within "
-        f"an hour. In its busiest hour before that it uploaded {wording.size(it.detail)} in all."
+        f"{it.source} sent {wording.size(it.sent)} to {it.destination} on {it.service} {it.span}. "
+        + (
+            f"Its usual uploads come to at most {wording.size(it.detail)} an hour."
+            if it.detail
+            else "It has no habit of uploading."
+        )
     ),
 )
 LATERAL = Behaviour(
@@ -87,6 +89,7 @@ LATERAL = Behaviour(
     scope=("source", "service"),
     reason=lambda it: (
         f"{it.source} opened remote sessions on {it.service} with {it.destination} that it had "
-        f"never used, {it.span}. Until then it had {wording.counted(it.detail, 'such peer')}."
+        f"not been seen to use, {it.span}. "
+        f"Until then it had {wording.counted(it.detail, 'such peer')}."
     ),
 )

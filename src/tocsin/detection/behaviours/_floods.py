@@ -1,5 +1,7 @@
 """Floods: more connections, sources or packets than a service is meant to bear."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from tocsin.detection import wording
@@ -117,6 +119,16 @@ def _requests(scene: Scene) -> Finding:
     return Finding(flows, CHANNEL, excess, MEDIUM, requests, reach=MINUTE, linger=MINUTE)
 
 
+def _crowd(scene: Scene) -> Finding:
+    """Bots that each stay modest, but all come back far more often than visitors do."""
+    every = scene.flows
+    flows = every.where(scene.recent(MINUTE) & every["outsider"] & every["tcp"] & every["served"])
+    requests = flows.total(SERVER, MINUTE)
+    insistent = requests >= 30 * flows.distinct("src_key", SERVER, MINUTE)
+    excess = only(insistent, requests / (10_000 * scene.strictness))
+    return Finding(flows, SERVER, excess, MEDIUM, requests, reach=MINUTE, linger=MINUTE)
+
+
 VICTIM = ("destination",)
 
 AMPLIFICATION = Behaviour(
@@ -174,4 +186,7 @@ REQUEST_FLOOD = Behaviour(
         f"{it.source} opened {it.flows:,} connections to {it.service} on {it.destination} "
         f"{it.span}, up to {it.amount:,.0f} a minute."
     ),
+)
+CROWD_FLOOD = replace(
+    REQUEST_FLOOD, name="crowd-flood", test=_crowd, scope=("destination", "service")
 )

@@ -19,7 +19,7 @@ from tocsin.detection.behaviours._base import (
 from tocsin.detection.behaviours._rhythm import Rhythm
 from tocsin.features import services
 from tocsin.features.timeline import HOUR, MINUTE, Timeline
-from tocsin.features.traits import INTERNAL, OUTBOUND
+from tocsin.features.traits import EXTERNAL, INBOUND, INTERNAL, OUTBOUND
 from tocsin.kernels.windows import Mask
 
 ATTEMPTS = 10
@@ -46,14 +46,16 @@ def could_be_logins(flows: Timeline) -> Mask:
     fresh = ~flows["midstream"] & ~flows["continued"]
     # Applications open many connections to their own databases and shares, but get data back.
     refused = (flows["received"] <= np.where(flows.uses(445), 1500, 300)) & (flows["sent"] <= 2000)
-    remote = ((flows["direction"] != INTERNAL) | refused) & flows.uses(*services.DATABASES, 445)
+    remote = (flows["direction"] != INTERNAL) & flows.uses(*services.DATABASES, 445)
+    remote |= refused & flows.uses(*services.SQL, 445)
     mailbox = flows.uses(110, 143, 587, 993, 995)
     return small & spoke & fresh & (_interactive(flows) | remote | mailbox)
 
 
-def _guessing(scene: Scene, *, from_inside: bool) -> Finding:
-    every = scene.flows
-    flows = every.where(every["attempt"] & ((every["direction"] >= OUTBOUND) == from_inside))
+def _guessing(scene: Scene, directions: tuple[int, ...]) -> Finding:
+    flows = scene.flows.where(scene.flows["attempt"])
+    shared_service = flows["popular"] & (flows["direction"] == OUTBOUND)
+    flows = flows.where(np.isin(flows["direction"], directions) & ~shared_service)
     needed = max(5, round(ATTEMPTS * scene.strictness))
     interactive = _interactive(flows)
     rhythm = Rhythm(flows, CHANNEL, needed, flows.total(CHANNEL, HOUR) >= needed, HOUR)
@@ -71,9 +73,11 @@ def _guessing(scene: Scene, *, from_inside: bool) -> Finding:
     brisk = gap <= patience
     attempts = flows.total(CHANNEL, HOUR)
     excess = only(alike & brisk & ~polls, attempts / np.where(interactive, needed, 3 * needed))
-    if from_inside:
-        return Finding(flows, CHANNEL, excess, HIGH, gap, reach=HOUR, linger=10 * MINUTE)
-    return Finding(flows, CHANNEL, excess, MEDIUM, gap, reach=HOUR, linger=HOUR)
+    if INBOUND in directions:
+        return Finding(flows, CHANNEL, excess, MEDIUM, gap, reach=HOUR, linger=HOUR)
+    # Sessions that end before a server would refuse them may be git or configuration management.
+    level = np.where((lasting >= REFUSAL) | (attempts >= 4 * needed), HIGH, MEDIUM)
+    return Finding(flows, CHANNEL, excess, level, gap, reach=HOUR, linger=10 * MINUTE)
 
 
 def _shared_guessing(scene: Scene) -> Finding:
@@ -88,7 +92,7 @@ def _shared_guessing(scene: Scene) -> Finding:
 GUESSING = Behaviour(
     "guessing",
     "brute-force",
-    partial(_guessing, from_inside=True),
+    partial(_guessing, directions=(INTERNAL,)),
     incident=("source",),
     scope=("source", "service"),
     reason=lambda it: (
@@ -97,10 +101,17 @@ GUESSING = Behaviour(
         + (f", about {wording.duration(it.amount)} apart." if it.amount >= 0.1 else ".")
     ),
 )
+# Approving a host's pushes to one code server must not approve its logins everywhere.
+OUTBOUND_GUESSING = replace(
+    GUESSING,
+    name="outbound-guessing",
+    test=partial(_guessing, directions=(OUTBOUND,)),
+    scope=("source", "destination", "service"),
+)
 OUTSIDE_GUESSING = replace(
     GUESSING,
     name="outside-guessing",
-    test=partial(_guessing, from_inside=False),
+    test=partial(_guessing, directions=(EXTERNAL, INBOUND)),
     incident=("destination", "service"),
     scope=("source", "destination", "service"),
 )

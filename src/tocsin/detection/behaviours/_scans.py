@@ -84,7 +84,12 @@ def _hosts(scene: Scene) -> Finding:
     # Only services on which some source has missed many hosts need the closer look. On its own
     # segment a ping sweep misses none, because absent hosts never answer ARP.
     local_ping = every["icmp"] & (every["direction"] == INTERNAL)
-    suspects = every.where((every["failed"] | local_ping) & every["asks"] & ~every["unsolicited"])
+    suspects = every.where(
+        (every["failed"] | local_ping)
+        & every["asks"]
+        & ~every["unsolicited"]
+        & ~every.uses(*services.LOCAL_PEERS)
+    )
     enough = suspects.distinct("dst_key", CLIENT, DAY) >= 15 * scene.strictness
 
     def involved(flows: Timeline, key: str) -> Mask:
@@ -162,7 +167,8 @@ PORT_SCAN = Behaviour(
     incident=("source",),
     scope=("source",),
     reason=lambda it: (
-        f"{it.source} probed {it.service} on {it.destination} {it.span}; "
+        f"{it.source} {'pinged' if it.service == 'icmp' else f'probed {it.service} on'} "
+        f"{it.destination} {it.span}; "
         f"{it.failed:,} of its {it.flows:,} probes were refused or went unanswered."
     ),
 )
