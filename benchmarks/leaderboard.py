@@ -65,7 +65,7 @@ def section(measured):
         parts += [
             f"### {title}",
             f"{split['train_rows']:,} training rows and {split['test_rows']:,} test rows, of which "
-            f"{split['duplicates']:,} have a copy in training.",
+            f"{split['duplicates']:,} have a copy in training.\n{against_peers(rows)}",
             markdown_table(
                 ["Method", *((METRICS | TIMES)[it] for it in names)],
                 [
@@ -75,6 +75,15 @@ def section(measured):
             ),
         ]
     return "\n\n".join(parts)
+
+
+def against_peers(rows):
+    best = max(("forest", *PEERS), key=lambda method: rows[method]["macro_f1"][0])
+    lead = 100 * (rows["adaptive"]["macro_f1"][0] - rows[best]["macro_f1"][0])
+    return (
+        f"The default detector's macro-F1 is {abs(lead):.1f} points "
+        f"{'above' if lead >= 0 else 'below'} that of the best peer, {best}."
+    )
 
 
 def named(method):
