@@ -11,7 +11,7 @@ from typing import Annotated
 
 import typer
 
-from tocsin.cli import _data, _datasets, _detect, _evaluate, _reproduce, _site
+from tocsin.cli import _data, _datasets, _detect, _evaluate, _reproduce, _site, _watch
 from tocsin.cli._console import BAD_INPUT, INCOMPLETE, say
 from tocsin.errors import InputError
 
@@ -27,6 +27,7 @@ for command in (
     _detect.detect,
     _site.incidents,
     _site.review,
+    _watch.watch,
     _data.flows,
     _data.train,
     _evaluate.evaluate,

@@ -1,0 +1,165 @@
+"""`tocsin watch`."""
+
+import os
+import shutil
+import signal
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager, nullcontext
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, cast
+
+from typer import Argument, Exit, Option
+
+from tocsin.cli import _options as options
+from tocsin.cli._console import INCOMPLETE, progress, say
+from tocsin.cli._files import check_outputs, discard, wants_colour
+from tocsin.cli._options import Format
+from tocsin.errors import InputError
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from tocsin.site import SiteEngine
+    from tocsin.watch import Event
+
+PATIENCE = 5  # seconds to wait for a run that is using the site, such as the one just stopped
+STATUS_SECONDS = 600  # between status lines where stderr is not a terminal
+
+
+def watch(
+    inputs: Annotated[
+        list[str],
+        Argument(
+            metavar="INPUT...", help="Flow logs, folders of them, or - for a capture on stdin."
+        ),
+    ],
+    site: options.SiteFolder,
+    model: options.ModelFile = None,
+    format: options.OutputFormat = Format.table,
+    out: Annotated[
+        Path | None, Option(metavar="FILE", help="Append incidents here, not to stdout.")
+    ] = None,
+    health: Annotated[
+        Path | None, Option(metavar="FILE", help="Also append health events here, as JSON lines.")
+    ] = None,
+    metrics: Annotated[
+        str | None,
+        Option(metavar="[HOST:]PORT", help="Serve Prometheus metrics, by default on 127.0.0.1."),
+    ] = None,
+    silence: Annotated[
+        float,
+        Option(metavar="SECONDS", min=1, help="Call an input silent after this long with no flow."),
+    ] = 300,
+    once: Annotated[bool, Option("--once", help="Stop at the end of the logs.")] = False,
+    local: options.Local = None,
+    allow: options.Allow = None,
+    sensitivity: options.SensitivityOption = None,
+    config: options.Config = None,
+) -> None:
+    """Detect continuously on growing logs or a capture stream."""
+    check_outputs([out, health], [*inputs, model, config], site)
+    if "-" in inputs and os.isatty(0):
+        raise InputError("stdin: is a terminal; pipe a capture in, as from `tcpdump -U -w -`")
+    with ExitStack() as stack:
+        stopped = stack.enter_context(_stopping())
+
+        from tocsin.api import open_engine
+        from tocsin.watch import Watcher, serving_metrics
+
+        alerts = stack.enter_context(_appending(out))
+        events = stack.enter_context(_appending(health)) if health else None
+
+        def tell(event: "Event") -> None:
+            say(str(event))
+            if events:
+                events([event.to_json()])
+
+        level = sensitivity and sensitivity.value
+        opened = open_engine(
+            model, site, config, patience=PATIENCE, local=local, allow=allow, sensitivity=level
+        )
+        with progress(lambda: "Starting"):
+            watcher = Watcher(
+                inputs,
+                cast("SiteEngine", stack.enter_context(opened)),
+                lambda incidents: alerts(_lines(incidents, format, out)),
+                tell,
+                silence=silence,
+                spared=[it for it in (out, health) if it],
+            )
+            stack.callback(watcher.close)
+            if metrics:
+                say(f"Metrics: {stack.enter_context(serving_metrics(metrics, watcher.tally))}")
+            watcher.start()
+        say(f"Watching {', '.join(watcher.tally.heard)}.")
+        with progress(lambda: _fitted(watcher.tally.status()), every=STATUS_SECONDS):
+            watcher.run(stopped, once=once)
+    say(f"Stopped: {watcher.tally.summary()}.")
+    # A service that was told to stop has not failed, whatever it met on its way.
+    if watcher.tally.incomplete and not stopped():
+        raise Exit(INCOMPLETE)
+
+
+@contextmanager
+def _stopping() -> Iterator[Callable[[], bool]]:
+    """Whether SIGTERM or SIGINT has asked for a stop. A second one does not wait."""
+    asked: list[int] = []
+
+    def ask(number: int, _: object) -> None:
+        if asked:
+            sys.exit(128 + number)
+        asked.append(number)
+
+    before = {it: signal.signal(it, ask) for it in (signal.SIGTERM, signal.SIGINT)}
+    try:
+        yield lambda: bool(asked)
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+def _lines(incidents: "pl.DataFrame", format: Format, out: Path | None) -> Iterable[str]:
+    from tocsin.outputs import render_lines, terminal
+
+    if format is Format.table:
+        return terminal.incident_lines(incidents, colour=wants_colour(out))
+    return render_lines(incidents, format.value)
+
+
+def _fitted(status: str) -> str:
+    """A line that wraps cannot be drawn over. The elapsed time is added to it."""
+    return status[: shutil.get_terminal_size().columns - 14] if sys.stderr.isatty() else status
+
+
+@contextmanager
+def _appending(path: Path | None) -> Iterator[Callable[[Iterable[str]], None]]:
+    """A function that returns only once its lines are written, and raises if they cannot be."""
+
+    def to_file(lines: Iterable[str]) -> None:
+        assert path is not None
+        # Opened each time, so that the file can be rotated.
+        with path.open("a+b") as file:
+            if size := file.seek(0, os.SEEK_END):
+                file.seek(size - 1)
+            ending = b"" if file.read(1) in (b"", b"\n") else b"\n"  # of a line that a kill cut off
+            file.write(ending + "".join(f"{line}\n" for line in lines).encode())
+            file.flush()
+            os.fsync(file.fileno())
+
+    def to_stream(lines: Iterable[str]) -> None:
+        if stream.isatty():
+            stream.write("\r\x1b[K")  # the status line
+        try:
+            stream.write("".join(f"{line}\n" for line in lines))
+            stream.flush()
+        except BrokenPipeError:
+            discard(stream)
+            raise InputError(f"{path or 'stdout'}: nothing is reading it any more") from None
+
+    if path and (path.is_file() or not path.exists()):
+        to_file([])
+        yield to_file
+    else:
+        with path.open("w", encoding="utf-8") if path else nullcontext(sys.stdout) as stream:
+            yield to_stream

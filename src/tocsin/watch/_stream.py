@@ -1,0 +1,165 @@
+"""A capture or a log that comes through a pipe, and so can be read only once."""
+
+import queue
+import threading
+import time
+from contextlib import closing
+from pathlib import Path
+
+import polars as pl
+
+from tocsin.detection.inputs import as_records
+from tocsin.errors import InputError
+from tocsin.flows import LineParser, ReadReport, Stream, decompressed
+from tocsin.flows.capture import Meter, is_capture
+from tocsin.watch._contents import BLOCK_BYTES, HEAD_BYTES, Contents, beginning, up_to_last_line
+from tocsin.watch._logs import BATCH_FLOWS, BATCH_SECONDS
+from tocsin.watch._tally import Tally
+
+_PIECE_BYTES = 1 << 16
+_MOST_PIECES = 1024  # wait to be metered while flows are being judged; then the writer waits
+_MAGIC_BYTES = 4
+
+
+def is_stream(name: str) -> bool:
+    """Whether an input is stdin, a named pipe or a capture file."""
+    path = Path(name)
+    if name == "-" or not path.is_file():
+        return name == "-" or (path.exists() and not path.is_dir())
+    with closing(Contents(path)) as contents:
+        return is_capture(contents.at(0, _MAGIC_BYTES))
+
+
+class Pipe:
+    def __init__(self, name: str, tally: Tally) -> None:
+        self.name = "stdin" if name == "-" else name
+        self.ended = False
+        self._tally = tally
+        self._pieces: queue.Queue[bytes | Exception] = queue.Queue(_MOST_PIECES)
+        self._format: _Packets | _Lines | None = None
+        self._head = b""
+        threading.Thread(target=self._pump, args=[0 if name == "-" else name], daemon=True).start()
+
+    def _pump(self, source: int | str) -> None:
+        try:
+            # Not sys.stdin, whose lock a waiting thread must not hold when Python exits.
+            with open(source, "rb", closefd=source != 0) as file:
+                stream = decompressed(Stream(file))
+                while piece := stream.read(_PIECE_BYTES):
+                    self._pieces.put(piece)
+            self._pieces.put(b"")
+        except (OSError, EOFError) as error:
+            self._pieces.put(error)
+
+    @property
+    def behind(self) -> bool:
+        return self._pieces.qsize() > _MOST_PIECES // 8 and not self.ended
+
+    def read(self) -> list[pl.DataFrame]:
+        deadline = time.monotonic() + BATCH_SECONDS
+        while not (self.ended or self._pieces.empty()) and time.monotonic() < deadline:
+            piece = self._pieces.get()
+            if isinstance(piece, Exception):
+                self._tally.fail(self.name, str(piece))
+            if isinstance(piece, Exception) or not piece or not self._feed(piece):
+                return self._end()
+            if self._format and self._format.full:
+                break
+        return self._take(waited=self._pieces.empty())
+
+    def stop(self) -> list[pl.DataFrame]:
+        """Take what has arrived, and end the open flows, since none of it will come again."""
+        for _ in range(0 if self.ended else self._pieces.qsize()):
+            if isinstance(piece := self._pieces.get(), bytes):
+                self._feed(piece)
+        return self._end() if self._format and not self.ended else []
+
+    def _feed(self, piece: bytes) -> bool:
+        if self._format is None:
+            piece = self._head = self._head + piece
+            if len(piece) >= _MAGIC_BYTES and is_capture(piece):
+                self._format = _Packets(self.name, self._tally)
+            elif beginning(piece) or len(piece) > BLOCK_BYTES:
+                self._format = _Lines(LineParser(self.name, piece[:HEAD_BYTES]), self._tally)
+            else:
+                return True
+        return self._format.feed(piece)
+
+    def _end(self) -> list[pl.DataFrame]:
+        if self._format is None:
+            self._feed(b"\n")
+        if self._format is None:
+            raise InputError(f"{self.name}: ended without a capture or a flow record")
+        self._format.end()
+        flows = self._take(waited=False)
+        self.ended = True
+        return flows
+
+    def _take(self, *, waited: bool) -> list[pl.DataFrame]:
+        if self.ended or self._format is None:
+            return []
+        if (flows := self._format.take(waited=waited)).is_empty():
+            return []
+        self._tally.heard[self.name] = time.monotonic()
+        return [as_records(flows, self.name)]
+
+
+class _Packets:
+    def __init__(self, name: str, tally: Tally) -> None:
+        self._tally, self._report = tally, ReadReport(name)
+        self._meter = Meter()
+        self._meter.begin(self._report)
+        self._packets = self._flows = self._evicted = 0
+        self._fed = self._clock = 0.0  # when the last packet came, on this machine's clock and its
+
+    @property
+    def full(self) -> bool:
+        return self._meter.waiting >= BATCH_FLOWS
+
+    def feed(self, piece: bytes) -> bool:
+        self._meter.feed(piece)
+        self._fed, self._clock = time.monotonic(), self._meter.clock
+        return not self._report.failure
+
+    def end(self) -> None:
+        self._meter.end()
+        self._meter.flush()
+
+    def take(self, *, waited: bool) -> pl.DataFrame:
+        if waited and self._clock:
+            self._meter.expire(self._clock + time.monotonic() - self._fed)
+        flows = self._meter.take()
+        flows = flows.with_columns(row=pl.int_range(self._flows, self._flows + len(flows)))
+        self._tally.absorb(self._report, self._report.records - self._packets)
+        self._tally.evicted += self._meter.evicted - self._evicted
+        self._packets, self._evicted = self._report.records, self._meter.evicted
+        self._flows += len(flows)
+        return flows
+
+
+class _Lines:
+    def __init__(self, parser: LineParser, tally: Tally) -> None:
+        self._parser, self._tally = parser, tally
+        self._text = bytearray()
+
+    @property
+    def full(self) -> bool:
+        return len(self._text) >= 4 * BLOCK_BYTES
+
+    def feed(self, piece: bytes) -> bool:
+        self._text += piece
+        return True
+
+    def end(self) -> None:
+        if self._text:
+            self._text += b"\n"
+
+    def take(self, *, waited: bool) -> pl.DataFrame:
+        text, report = bytes(self._text), self._parser.report
+        # The parser refuses a line that is too long, which is better than waiting for its end.
+        lines = up_to_last_line(text) or (text if len(text) > BLOCK_BYTES else b"")
+        del self._text[: len(lines)]
+        before = report.records
+        flows = self._parser.parse(lines)
+        self._tally.absorb(report, report.records - before)
+        return flows
