@@ -21,11 +21,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
-from distributed import Client, LocalCluster
+from distributed import Client, LocalCluster, WorkerPlugin
 
 from tocsin.text import markdown_table
-
-STAGES = ("read", "merge", "survey", "advance", "decide")
 
 
 @contextmanager
@@ -48,6 +46,7 @@ def cluster_of(workers):
                 cores = psutil.Process().cpu_affinity()
                 for thread in process.threads():
                     psutil.Process(thread.id).cpu_affinity([cores[index % len(cores)]])
+        client.register_plugin(StageClock())
         yield client, processes
 
 
@@ -81,9 +80,24 @@ def detect(arguments, workers=(), scratch=None, kill_after=None):
     return (incidents, notes), seconds, peaks
 
 
+class StageClock(WorkerPlugin):
+    """Adds up a single-threaded worker's CPU seconds by the kind of task."""
+
+    name = "stage clock"
+
+    def setup(self, worker):
+        self.seconds = Counter()
+
+    def transition(self, key, start, finish, **_):
+        if finish == "executing":
+            self.started = time.process_time()
+        elif start == "executing":
+            self.seconds[key.partition("-")[0]] += time.process_time() - self.started
+
+
 def seconds_by_stage(client):
-    groups = client.cluster.scheduler.task_prefixes
-    return {name: groups[name].all_durations["compute"] for name in STAGES if name in groups}
+    (seconds,) = client.run(lambda dask_worker: dask_worker.plugins["stage clock"].seconds).values()
+    return seconds
 
 
 def records_read(notes):
@@ -128,7 +142,7 @@ def main():
     print(markdown_table(header, rows))
     print(f"Two workers are {times[0] / times[1]:.2f} times as fast as one.")
     costs = ", ".join(f"{name} {it * 1e6 / flows:.2f}" for name, it in stages.items())
-    print(f"Seconds for a million flows on one worker: {costs}.")
+    print(f"CPU seconds for a million flows on one worker: {costs}.")
     print(f"Scratch space: up to {stored[1] * 1e6 / flows:.0f} bytes a flow.")
     sys.exit(any(row[-1] == "NO" for row in rows[:4]))
 

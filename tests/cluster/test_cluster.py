@@ -274,6 +274,7 @@ def test_what_cannot_work_is_refused_in_one_line(tocsin, tmp_path, monkeypatch):
 
     assert "with --site" in refusal("--cluster", "local", "--site", tmp_path / "site")
     assert not (tmp_path / "site").exists()
+    assert "is also an input" in tocsin("flows", log.as_uri(), "--out", log).err
     assert "needs --cluster" in refusal("--scratch", tmp_path)
     assert "from 1" in refusal("--cluster", "local", "--ranges", 0)
     assert "no such file" in refusal("--cluster", "local", "--scratch", tmp_path / "none")

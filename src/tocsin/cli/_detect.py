@@ -52,8 +52,8 @@ def detect(
         int | None,
         Option(
             metavar="N",
-            help="With --cluster: judge N ranges of time at once, which can keep about 3 N cores "
-            "busy. Above 1, results near the cuts may differ a little. [default: 1]",
+            help="With --cluster: judge N ranges of time at once, to keep many workers busy. "
+            "Above 1, results near the cuts may differ a little. [default: 1]",
         ),
     ] = None,
 ) -> None:

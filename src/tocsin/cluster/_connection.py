@@ -16,6 +16,10 @@ from tocsin.cluster._scratch import Blob, Scratch, new_scratch
 from tocsin.cluster._tasks import Tasks
 from tocsin.errors import InputError
 
+_POLARS_THREADS = "POLARS_MAX_THREADS"
+# Ctrl-C would reach the workers too, and each would print a traceback. The client stops them.
+_OWN_PROCESS_GROUP = "import os\nif hasattr(os, 'setpgrp'): os.setpgrp()"
+
 
 @dataclass(frozen=True)
 class ClusterOptions:
@@ -66,6 +70,7 @@ def connect(options: ClusterOptions) -> Iterator[Cluster]:
         stack.callback(tasks.cancel)
         while not tasks.threads:
             tasks.turn(timeout=0.2)
+        _limit_threads(client)
         _check_workers(client, name, scratch)
         yield Cluster(tasks, scratch, options.ranges)
 
@@ -93,6 +98,8 @@ def _local() -> Iterator[Any]:
         LocalCluster(
             host="127.0.0.1",
             threads_per_worker=1,
+            env={_POLARS_THREADS: "1"},
+            preload=[_OWN_PROCESS_GROUP],
             memory_limit=0,
             security=True,
             dashboard_address=None,
@@ -104,8 +111,22 @@ def _local() -> Iterator[Any]:
         yield client
 
 
+def _limit_threads(client: Any) -> None:
+    """Unless told before its import, Polars starts a thread for every core in every worker."""
+    workers = client.scheduler_info(n_workers=-1)["workers"]
+    given = client.run(os.getenv, _POLARS_THREADS, on_error="ignore")
+    sizes = {it: workers[it]["nthreads"] for it in workers.keys() & given if given[it] is None}
+    for size in set(sizes.values()):
+        alike = [worker for worker in sizes if sizes[worker] == size]
+        client.run(os.putenv, _POLARS_THREADS, str(size), workers=alike, on_error="ignore")
+
+
 def _check_workers(client: Any, name: str, scratch: Scratch) -> None:
-    # Asked by way of the standard library, which a worker has even if it lacks Tocsin.
+    # Asked by way of the standard library, which a machine has even if it lacks Tocsin.
+    try:
+        client.run_on_scheduler(version, "tocsin")
+    except ImportError:
+        raise InputError(f"{name}: the scheduler has no tocsin installed") from None
     for package in ("tocsin", "polars"):
         for worker, found in client.run(version, package, on_error="return").items():
             if isinstance(found, OSError):
@@ -124,7 +145,6 @@ def _check_workers(client: Any, name: str, scratch: Scratch) -> None:
 
 
 def _try_scratch(scratch: Scratch, sample: Blob) -> str | None:
-    # No frame is touched, since that would start Polars' threads before the worker is tuned.
     try:
         scratch.fetch(sample)
         with scratch.writing():

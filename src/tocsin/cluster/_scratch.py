@@ -52,7 +52,7 @@ class Scratch:
         name = secrets.token_hex(12)
         system, path = self._locate(name)
         # A local disk is faster than compression, and a network is not.
-        compression: Any = "uncompressed" if "file" in system.protocol else "lz4"
+        compression: Any = "uncompressed" if _is_local(system) else "lz4"
         with self._guarded():
             file = system.open(path, "wb")
 
@@ -86,6 +86,12 @@ class Scratch:
                 system.rm_file(path)
 
 
+def _is_local(system: Any) -> bool:
+    from fsspec.implementations.local import LocalFileSystem
+
+    return isinstance(system, LocalFileSystem)
+
+
 @contextmanager
 def new_scratch(parent: str | None) -> Iterator[Scratch]:
     """A new folder in `parent`, or a private temporary one. It is removed afterwards."""
@@ -94,13 +100,11 @@ def new_scratch(parent: str | None) -> Iterator[Scratch]:
             yield Scratch(folder)
         return
     scratch = Scratch(f"{parent.removesuffix('/')}/tocsin-{secrets.token_hex(8)}")
-    with scratch._guarded():
+    with Scratch(parent)._guarded():
         system, path = scratch._locate()
-        if "file" in system.protocol:
-            scratch = Scratch(path)  # absolute, because workers start in other folders
-            system.mkdir(path, create_parents=False)
-        else:
-            system.makedirs(path, exist_ok=True)
+        system.mkdir(path, create_parents=False)  # a mistyped bucket must not be made
+    if _is_local(system):
+        scratch = Scratch(path)  # absolute, because workers start in other folders
     try:
         yield scratch
     finally:

@@ -19,7 +19,7 @@ from tocsin.detection.ledger import TABLES
 from tocsin.detection.model import Model
 from tocsin.detection.ordering import regroup
 from tocsin.detection.settings import Settings
-from tocsin.features.baselines import REMEMBERED, Baselines
+from tocsin.features.baselines import Baselines
 from tocsin.features.context import find_originals
 from tocsin.features.timeline import Timeline
 from tocsin.features.traits import AS_CODES, END, add_traits, prepare
@@ -93,15 +93,7 @@ def add_up(brief: Brief, surveys: list[Stored]) -> Stored:
     """The baselines after all of these, which are given in order of time."""
     total = Baselines()
     for found in surveys:
-        hours = pl.concat([total.hours, brief.scratch.get(found["hours"])])
-        peers = pl.concat([total.peers, brief.scratch.get(found["peers"])])
-        oldest = hours.select(pl.max("hour") - REMEMBERED).to_series()
-        total.hours = hours.group_by("src_key", "hour").sum().filter(pl.col("hour") >= oldest)
-        total.peers = (
-            peers.group_by("src_key", "dst_key")
-            .agg(pl.min("first"), pl.max("last"))
-            .filter(pl.col("last") >= oldest)
-        )
+        total.merge(Baselines(**{name: brief.scratch.get(it) for name, it in found.items()}))
     with brief.scratch.writing() as put:
         return {name: put(table) for name, table in vars(total).items()}
 

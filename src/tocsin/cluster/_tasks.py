@@ -27,6 +27,7 @@ class _Task:
     call: tuple[Any, ...] = field(compare=False)
     then: Callable[[Any], None] | None = field(compare=False)
     owner: object = field(compare=False)
+    abandoned: bool = field(default=False, compare=False)
 
 
 class Tasks:
@@ -72,10 +73,11 @@ class Tasks:
         heapq.heappush(self._waiting, task)
 
     def abandon(self, owner: object) -> None:
+        """Drop an owner's tasks. Those that are running end unheard, even if they fail."""
         self._waiting = sorted(it for it in self._waiting if it.owner is not owner)
         for task in self._running.values():
             if task.owner is owner:
-                task.then, task.owner = None, _Call  # nor is its failure of any interest
+                task.abandoned = True
 
     def run(self, until: Callable[[], bool] = lambda: False) -> None:
         """Work until the condition holds or nothing is left."""
@@ -106,7 +108,7 @@ class Tasks:
         from distributed import CancelledError, KilledWorker
 
         task = self._running.pop(future)
-        if task.owner is _Call:
+        if task.abandoned:
             return
         try:
             result = future.result()
@@ -128,7 +130,7 @@ class _Call:
     call: tuple[Any, ...]
 
     def __call__(self) -> Any:
-        _tune_worker()
+        _tune_allocator()
         function, *arguments = self.call
         try:
             return function(*arguments)
@@ -137,11 +139,7 @@ class _Call:
 
 
 @cache
-def _tune_worker() -> None:
-    from distributed import get_worker
-
-    # Polars would otherwise start a thread for each of the machine's cores in every worker.
-    os.environ.setdefault("POLARS_MAX_THREADS", str(get_worker().state.nthreads))
+def _tune_allocator() -> None:
     # Dask has glibc give back each freed array, and mapping them anew takes a third of our time.
     if platform.libc_ver()[0] == "glibc":
         for option, size in ((_M_MMAP_THRESHOLD, 32 << 20), (_M_TRIM_THRESHOLD, 128 << 20)):

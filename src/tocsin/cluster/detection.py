@@ -155,9 +155,9 @@ class _Pass:
         """All has been read, so that what has been decided stands."""
         self._deliver = deliver
         self.cut(inf)
-        self._cluster.tasks.turn()
         while self._decisions:
             deliver(self._decisions.pop())
+            self._cluster.tasks.turn()
 
     def _task(self, urgency: int, stage: Any, *arguments: Any, then: Any) -> None:
         self._cluster.tasks.add(urgency, stage, self._brief, *arguments, then=then, owner=self)
@@ -195,7 +195,8 @@ class _Pass:
         while stop < end and rows < longest and self._slices[stop].flows is not None:
             stop, rows = stop + 1, rows + self._slices[stop].rows
         arrived = stop == end and self.reached == inf
-        full = rows >= min(LEG[0] * step, longest) or stop == lane.next + AHEAD // SLICE
+        shortest = LEG[0] * step if lane.state and not lane.skip else step
+        full = rows >= shortest or stop == lane.next + AHEAD // SLICE
         if not (arrived or full):
             return
         ends = ("input" if end == count else "range") if arrived and not warming else None

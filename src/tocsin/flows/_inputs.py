@@ -88,7 +88,8 @@ def open_inputs(
             if name and path and path.is_dir():
                 opener.add_folder(path)
             else:
-                opener.add_file(name, path)
+                # A file:// URL goes by its path, which is how outputs are kept from replacing it.
+                opener.add_file(str(path) if "://" in name else name, path)
         except (UnreadableError, UnrecognisedError) as error:
             raise InputError(f"{'stdin' if name == '-' else name}: {error}") from error
         except OSError as error:
