@@ -59,7 +59,9 @@ def detect(
             for _ in engine.run(read_records(opened.sources, engine.judge.model)):
                 pass
         opened.warn()
-        return engine.finish()
+        incidents = engine.finish()
+        engine.told()
+        return incidents
 
 
 @contextmanager

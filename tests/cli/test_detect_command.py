@@ -61,6 +61,31 @@ def test_fail_on_looks_at_severity_and_in_a_site_only_at_news(tocsin, tmp_path):
     assert hourly(beacon(start=2 * HOUR, port=4444)) == 1  # the same incident, now high
 
 
+def test_news_is_kept_until_it_has_been_written_and_includes_a_second_infected_host(
+    tocsin, tmp_path, monkeypatch
+):
+    def hourly(*parts):
+        log = save(tmp_path / "log.csv", *parts)
+        return tocsin("detect", log, "--site", tmp_path / "site", "--fail-on", "medium").status
+
+    def full_disk(*_):
+        raise OSError(28, "No space left on device")
+
+    with monkeypatch.context() as patch:
+        patch.setattr("tocsin.cli._detect.write_incidents", full_disk)
+        assert hourly(beacon()) == 2
+    assert [hourly(beacon()), hourly(beacon())] == [1, 0]
+    assert hourly(beacon("10.0.0.8", start=HOUR)) == 1
+
+
+def test_a_ruined_log_in_a_folder_makes_the_run_incomplete(tocsin, log, tmp_path):
+    (tmp_path / "conn.02.log").touch()
+    (tmp_path / "conn-summary.01.log").write_text("Connections 5, bytes 900\n")
+    assert tocsin("detect", tmp_path).status == 0
+    (tmp_path / "conn.01.log.gz").write_bytes(bytes(range(256)) * 9)
+    assert tocsin("detect", tmp_path).status == 3
+
+
 def test_many_malformed_records_make_the_run_incomplete(tocsin, log):
     log.write_text(log.read_text().replace("10.0.0.66", "10.0.0.666"))
     result = tocsin("detect", log)

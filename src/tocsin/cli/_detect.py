@@ -77,17 +77,18 @@ def detect(
             engine.observers.append(collected.add)
         incidents = _run_on(shared, engine, opened) if shared else _run(engine, opened)
         news = engine.news(incidents)
-    incomplete = account_for(opened)
-    for note in engine.notes():
-        say(note)
-    write_incidents(incidents, format, out)
-    if scores:
-        collected.write()
-    if report:
-        from tocsin.outputs import write_report
+        incomplete = account_for(opened)
+        for note in engine.notes():
+            say(note)
+        write_incidents(incidents, format, out)
+        if scores:
+            collected.write()
+        if report:
+            from tocsin.outputs import write_report
 
-        reports = [source.report for source in opened.sources]
-        write_report(incidents, report, reports=reports, passed_over=opened.passed_over)
+            reports = [source.report for source in opened.sources]
+            write_report(incidents, report, reports=reports, passed_over=opened.passed_over)
+        engine.told()
     grave = SEVERITIES[SEVERITIES.index(fail_on.value) :] if fail_on else ()
     if len(news.filter(pl.col("severity").is_in(grave))):
         raise Exit(FAILED_ON)

@@ -99,5 +99,8 @@ class Engine:
         """Those of the incidents from `finish` that are new or have escalated."""
         return incidents
 
+    def told(self) -> None:
+        """Say that the news has reached the user."""
+
     def notes(self) -> Iterator[str]:
         return notes.notes(self.counts + Counter(evicted=self.history.evicted))

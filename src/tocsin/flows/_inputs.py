@@ -11,13 +11,16 @@ from typing import Literal
 from tocsin.errors import InputError, InputWarning
 from tocsin.flows._captures import CAPTURE_MAGIC, CaptureRun, CaptureSource
 from tocsin.flows._layouts import parquet
-from tocsin.flows._recognise import Request, choose_reader, text_layout
+from tocsin.flows._recognise import UNKNOWN, Request, choose_reader, text_layout
 from tocsin.flows._remote import Remote, locate
 from tocsin.flows._sources import BrokenSource, RecordSource, Source
 from tocsin.flows._streams import Stored, UnreadableError, UnrecognisedError
 from tocsin.flows._table_reader import TableReader
 
 Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
+
+# A file that is named like a sensor's output and holds only noise was ruined, not left there.
+_FLOW_NAME = re.compile(r"^conn\..*log|^eve.*\.json|\.(pcap(ng)?|binetflow)\d*(\.[a-z2]{2,3})?$")
 
 
 @dataclass
@@ -121,7 +124,10 @@ class _Opener:
             try:
                 self.add_file(str(path), path)
             except UnrecognisedError as error:
-                passed_over.append((str(path), str(error)))
+                if _FLOW_NAME.search(path.name) and str(error).endswith(UNKNOWN):
+                    sources.append(BrokenSource(str(path), Stored(path), str(error)))
+                else:
+                    passed_over.append((str(path), str(error)))
             except UnreadableError as error:
                 sources.append(BrokenSource(str(path), Stored(path), str(error)))
         found = sources[first:]

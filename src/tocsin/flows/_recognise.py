@@ -21,7 +21,7 @@ from tocsin.flows._values import canonical_address
 from tocsin.flows.limits import MAX_COLUMNS, MAX_LINE_BYTES, MAX_TITLE_LINES
 
 _SEPARATORS = ",\t;| "
-_UNKNOWN = "not a capture, a flow log or a table"
+UNKNOWN = "not a capture, a flow log or a table"
 _OTHER_FILES = {
     rb"PK\x03\x04": "a zip archive or a workbook; unpack it, or save it as CSV",
     rb"(?s).{257}ustar": "a tar archive; unpack it",
@@ -50,7 +50,7 @@ def text_layout(head: bytes) -> Layout:
         if re.match(pattern, head):
             raise UnrecognisedError(cause)
     if head.count(b"\0", 0, 1024) > 8:
-        raise UnrecognisedError(f"binary data, {_UNKNOWN}")
+        raise UnrecognisedError(f"binary data, {UNKNOWN}")
     if layout := JsonArray.find_in(head) or Xml.find(head):
         return layout
     lines = head.decode(errors="replace").replace("\r\n", "\n").split("\n")
@@ -147,7 +147,7 @@ def _any_table(lines: list[str], dialects: list[Dialect]) -> Delimited:
         if not numbered_columns and any(looks_numeric(it) or canonical_address(it) for it in cells):
             raise UnrecognisedError("a table without a header; add a line that names its columns")
         return _with_header(dialect, lines, index)
-    raise UnrecognisedError(_UNKNOWN)
+    raise UnrecognisedError(UNKNOWN)
 
 
 def _with_header(dialect: Dialect, lines: list[str], index: int) -> Delimited:

@@ -93,7 +93,7 @@ def revise(current: pl.DataFrame, stored: pl.DataFrame, lost: pl.Series) -> pl.D
     """
     gone = stored.filter(pl.col("id").is_in(lost.implode())).join(current, "id", "anti")
     current = pl.concat([current, gone.with_columns(status=pl.lit("closed"))])
-    compared = ("status", "severity", "flows", "first_seen", "last_seen")
+    compared = ("status", "severity", "flows", "sources", "first_seen", "last_seen")
     both = current.join(stored.select("id", "revision", *compared), "id", "left", suffix=" before")
     changed = pl.any_horizontal(
         pl.col(name).ne_missing(pl.col(f"{name} before")) for name in compared
@@ -102,6 +102,9 @@ def revise(current: pl.DataFrame, stored: pl.DataFrame, lost: pl.Series) -> pl.D
         pl.col(name).cast(pl.Enum(SEVERITIES)) for name in ("severity", "severity before")
     )
     news = ((pl.col("status before") == "closed") | (severity > before)).fill_null(True)
+    # One more local host that calls a controller is one more host to clean.
+    spread = (pl.col("family") == "c2") & (pl.col("sources") > pl.col("sources before"))
+    news |= (spread & (pl.col("direction") == "outbound")).fill_null(False)
     return by_urgency(
         both.with_columns(
             revision=pl.col("revision before").fill_null(0) + changed,

@@ -22,6 +22,8 @@ from tocsin.site.site import Site
 # An hourly run that overlaps the one before waits this many seconds for it.
 PATIENCE = 1800
 
+_OPEN = pl.col("status") != "closed"
+
 
 class SiteEngine(Engine):
     """An engine that carries on from a site's state. Nothing is stored until `save`."""
@@ -62,11 +64,18 @@ class SiteEngine(Engine):
 
     def finish(self) -> pl.DataFrame:
         """Save, and return the incidents to which this run's flows belong."""
-        incidents = self.save(observed=True)
-        ids = self.site.pieces().join(self.touched, "piece", "semi")["id"]
-        concerned = pl.col("id").is_in(ids.implode()) & (pl.col("status") != "closed")
-        self._news = incidents.filter("news")["id"]
-        return incidents.filter(concerned | pl.col("news")).drop("news")
+        store = self.site.store
+        with store.transaction():
+            incidents = self.save(observed=True)
+            # If an earlier run failed before it could tell of its news, this one does.
+            untold = pl.col("id").is_in((store.get("untold") or b"").decode().split())
+            self._news = incidents.filter(pl.col("news") | untold, _OPEN)["id"]
+            store.put("untold", " ".join(self._news).encode())
+        ids = self.site.pieces().join(self.touched, "piece", "semi")["id"].append(self._news)
+        return incidents.filter(pl.col("id").is_in(ids.implode()), _OPEN).drop("news")
+
+    def told(self) -> None:
+        self.site.store.put("untold", b"")
 
     def news(self, incidents: pl.DataFrame) -> pl.DataFrame:
         return incidents.filter(pl.col("id").is_in(self._news.implode()))
