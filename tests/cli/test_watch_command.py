@@ -61,10 +61,11 @@ def test_a_damaged_log_is_not_a_clean_run(tocsin, tmp_path, log):
 
 def test_bad_usage_is_refused_in_a_line(tocsin, tmp_path, log):
     for options, cause in (
-        (["--out", log], "is also an input"),
-        (["--metrics", "99999"], "is not a PORT"),
+        ([log, "--out", log], "is also an input"),
+        ([log.parent, "--out", log], "is also an input"),
+        ([log, "--metrics", "99999"], "is not a PORT"),
     ):
-        done = tocsin("watch", log, "--site", tmp_path / "site", *options)
+        done = tocsin("watch", "--site", tmp_path / "site", *options)
         assert (done.status, len(done.err.splitlines())) == (2, 1)
         assert cause in done.err
 

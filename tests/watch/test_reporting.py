@@ -110,6 +110,16 @@ def test_settled_flows_that_come_again_count_once(watch, log, write, monkeypatch
     assert ("late", "raised") in watching.told()
 
 
+def test_one_wild_clock_does_not_make_the_rest_late_or_hide_a_scan(watch, log, write):
+    watching = watch(log)
+    for part in (browsing(hours=1), flows([9000 * DAY], "10.0.0.7", "192.0.2.1", 443)):
+        write(part)
+    watching.turn()
+    write(port_scan(start=HOUR))
+    watching.turn()
+    assert (watching.tally.late, [it["family"] for it in watching.reports]) == (0, ["scan"])
+
+
 def test_verdicts_take_effect_at_once(watch, log, write):
     def odd(start):
         times = [start + t * t for t in range(30)]

@@ -67,9 +67,6 @@ def watch(
         from tocsin.api import open_engine
         from tocsin.watch import Watcher, serving_metrics
 
-        alerts = stack.enter_context(_appending(out))
-        events = stack.enter_context(_appending(health)) if health else None
-
         def tell(event: "Event") -> None:
             say(str(event))
             if events:
@@ -89,6 +86,8 @@ def watch(
                 spared=[it for it in (out, health) if it],
             )
             stack.callback(watcher.close)
+            alerts = stack.enter_context(_appending(out))
+            events = stack.enter_context(_appending(health)) if health else None
             if metrics:
                 say(f"Metrics: {stack.enter_context(serving_metrics(metrics, watcher.tally))}")
             watcher.start()

@@ -87,7 +87,8 @@ class History:
         held = self.flows.with_columns(fresh=False)
         frame = pl.concat([held, arrivals.select(held.columns)])
         if first < latest:
-            self.late += int((arrivals["end"] < latest - LATENESS).sum())
+            reached = self.flows["end"][(len(self.flows) - 1) * 99 // 100]  # spares a wild clock
+            self.late += int((arrivals["end"] < reached - LATENESS).sum())
             frame = frame.sort("end", maintain_order=True)
         return frame, max(first, latest - LATENESS)
 

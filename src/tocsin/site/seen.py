@@ -124,7 +124,7 @@ class Seen:
         texts = records.select(pl.struct(names).struct.json_encode()).to_series()
         hashed = b"".join(hashlib.blake2b(it.encode(), digest_size=8).digest() for it in texts)
         same = ("input", "digest")
-        rows = records.select("input", digest=np.frombuffer(hashed, "<u8"))
+        rows = records.select(pl.col("input").cast(pl.String), digest=np.frombuffer(hashed, "<u8"))
         rows = rows.join(self._copies, same, "left", maintain_order="left").with_columns(
             copy=pl.col("copy").fill_null(0) + pl.col("digest").cum_count().over(same)
         )

@@ -73,6 +73,7 @@ class Finder:
             stem = re.escape(path.name.partition(".")[0])
             rotated = re.compile(rf"{re.escape(path.name)}($|[.-])|{stem}[._-]\d")
             self._walk(folder := path.parent, rotated)
+            self._fresh[path] = _look_at(path, True)  # even if its folder cannot be listed
         if folder.absolute().name == "current":  # Zeek's archive is beside it
             self._walk(folder.absolute().parent, rotated)
 

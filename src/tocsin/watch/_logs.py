@@ -4,6 +4,7 @@ import json
 import os
 import time
 from collections.abc import Collection
+from contextlib import closing, suppress
 from pathlib import Path
 
 import polars as pl
@@ -11,7 +12,10 @@ import polars as pl
 from tocsin.detection.inputs import as_records
 from tocsin.errors import InputError
 from tocsin.features.timeline import DAY, HOUR, MINUTE
+from tocsin.flows import LineParser
 from tocsin.site import Live
+from tocsin.site.store import DATABASE
+from tocsin.watch._contents import Contents, up_to_last_line
 from tocsin.watch._finding import SWEEP_SECONDS, Finder, Found, signature
 from tocsin.watch._log import Bookmarks, Log
 from tocsin.watch._tally import Tally
@@ -28,7 +32,7 @@ class Logs:
     def __init__(
         self, names: Collection[str], live: Live, tally: Tally, spared: Collection[Path] = ()
     ) -> None:
-        """`spared` names files and folders that are never read, such as the watch's own output."""
+        """`spared` names the watch's own output, which is never read."""
         self._tally = tally
         self._bookmarks = Bookmarks.from_bytes(live.mark("logs"))
         # Files that had nothing more to give, which a restart need not open again.
@@ -52,6 +56,9 @@ class Logs:
         path = Path(finder.name)
         if path in finder.refused:
             raise InputError(f"{path}: {finder.refused[path]}")
+        for found in finder.files.values():
+            if found.named and self._is_spared(found.path) and _holds_flows(found.path):
+                raise InputError(f"{found.path}: is also an input; choose another for the output")
         if not path.exists():
             self._tally.remarks.append(("warning", finder.name, "does not exist yet"))
         elif path.is_file():
@@ -110,7 +117,9 @@ class Logs:
         stat = found.stat
         if (log := self._logs.get(_identity(found))) is None:
             untouched = max(stat.st_mtime, stat.st_ctime) < self._bookmarks.since[origin]
-            if (untouched and not found.named) or self._is_spared(found.path):
+            # Closing a handle on a site's database would release this process's locks on it.
+            spared = found.path.name.startswith(DATABASE) or self._is_spared(found.path)
+            if (untouched and not found.named) or spared:
                 return
             log = self._logs[_identity(found)] = Log(found, origin, self._bookmarks, self._tally)
             if signature(stat) in self._finished:
@@ -125,8 +134,7 @@ class Logs:
             self._active[log] = None
 
     def _is_spared(self, path: Path) -> bool:
-        path = path.resolve()
-        return not self._spared.isdisjoint((path, path.parent))
+        return any(path.name == it.name and path.resolve() == it for it in self._spared)
 
     def _close_surplus(self) -> None:
         resting = [it for it in self._active if it.drained == signature(it.found.stat)]
@@ -165,6 +173,13 @@ class Logs:
     def close(self) -> None:
         for log in self._active:
             log.close()
+
+
+def _holds_flows(path: Path) -> bool:
+    with closing(Contents(path)) as contents, suppress(InputError):
+        head = up_to_last_line(contents.head()[1])
+        return len(LineParser(str(path), head).parse(head)) > 0
+    return False
 
 
 def _identity(found: Found) -> object:

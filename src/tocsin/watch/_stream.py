@@ -1,6 +1,5 @@
 """A capture or a log that comes through a pipe, and so can be read only once."""
 
-import queue
 import threading
 import time
 from contextlib import closing
@@ -12,12 +11,12 @@ from tocsin.detection.inputs import as_records
 from tocsin.errors import InputError
 from tocsin.flows import LineParser, ReadReport, Stream, decompressed
 from tocsin.flows.capture import Meter, is_capture
-from tocsin.watch._contents import BLOCK_BYTES, HEAD_BYTES, Contents, beginning, up_to_last_line
+from tocsin.watch._contents import BLOCK_BYTES, Contents, beginning, up_to_last_line
 from tocsin.watch._logs import BATCH_FLOWS, BATCH_SECONDS
 from tocsin.watch._tally import Tally
 
+MAX_BUFFERED = 128 << 20  # bytes; then the writer has to wait
 _PIECE_BYTES = 1 << 16
-_MOST_PIECES = 1024  # wait to be metered while flows are being judged; then the writer waits
 _MAGIC_BYTES = 4
 
 
@@ -30,48 +29,73 @@ def is_stream(name: str) -> bool:
         return is_capture(contents.at(0, _MAGIC_BYTES))
 
 
-class Pipe:
-    def __init__(self, name: str, tally: Tally) -> None:
-        self.name = "stdin" if name == "-" else name
-        self.ended = False
-        self._tally = tally
-        self._pieces: queue.Queue[bytes | Exception] = queue.Queue(_MOST_PIECES)
-        self._format: _Packets | _Lines | None = None
-        self._head = b""
-        threading.Thread(target=self._pump, args=[0 if name == "-" else name], daemon=True).start()
+class _Buffer:
+    """Keeps a pipe empty while flows are being judged, so that the sensor drops no packets."""
 
-    def _pump(self, source: int | str) -> None:
+    def __init__(self, source: int | str) -> None:
+        self.fault: str | None = None
+        self._data, self._closed = bytearray(), False
+        self._changed = threading.Condition()
+        threading.Thread(target=self._fill, args=[source], daemon=True).start()
+
+    def __len__(self) -> int:
+        return len(self._data)
+
+    @property
+    def spent(self) -> bool:
+        return self._closed and not self._data
+
+    def take(self) -> bytes:
+        with self._changed:
+            piece = bytes(self._data[:BLOCK_BYTES])
+            del self._data[:BLOCK_BYTES]
+            self._changed.notify()
+        return piece
+
+    def _fill(self, source: int | str) -> None:
         try:
             # Not sys.stdin, whose lock a waiting thread must not hold when Python exits.
             with open(source, "rb", closefd=source != 0) as file:
                 stream = decompressed(Stream(file))
                 while piece := stream.read(_PIECE_BYTES):
-                    self._pieces.put(piece)
-            self._pieces.put(b"")
+                    with self._changed:
+                        self._changed.wait_for(lambda: len(self) < MAX_BUFFERED)
+                        self._data += piece
         except (OSError, EOFError) as error:
-            self._pieces.put(error)
+            self.fault = getattr(error, "strerror", None) or str(error)
+        finally:
+            self._closed = True
+
+
+class Pipe:
+    def __init__(self, name: str, tally: Tally) -> None:
+        self.name = "stdin" if name == "-" else name
+        self.ended = False
+        self._tally = tally
+        self._buffer = _Buffer(0 if name == "-" else name)
+        self._format: _Packets | _Lines | None = None
+        self._head = b""
 
     @property
     def behind(self) -> bool:
-        return self._pieces.qsize() > _MOST_PIECES // 8 and not self.ended
+        return not self.ended and (len(self._buffer) > BLOCK_BYTES or self._buffer.spent)
 
     def read(self) -> list[pl.DataFrame]:
         deadline = time.monotonic() + BATCH_SECONDS
-        while not (self.ended or self._pieces.empty()) and time.monotonic() < deadline:
-            piece = self._pieces.get()
-            if isinstance(piece, Exception):
-                self._tally.fail(self.name, str(piece))
-            if isinstance(piece, Exception) or not piece or not self._feed(piece):
+        while not self.ended and (piece := self._buffer.take()):
+            if not self._feed(piece):
                 return self._end()
-            if self._format and self._format.full:
+            full = self._format and self._format.full
+            if full or len(piece) < BLOCK_BYTES or time.monotonic() > deadline:
                 break
-        return self._take(waited=self._pieces.empty())
+        if self._buffer.spent and not self.ended:
+            return self._end()
+        return self._take(waited=len(self._buffer) == 0)
 
     def stop(self) -> list[pl.DataFrame]:
         """Take what has arrived, and end the open flows, since none of it will come again."""
-        for _ in range(0 if self.ended else self._pieces.qsize()):
-            if isinstance(piece := self._pieces.get(), bytes):
-                self._feed(piece)
+        for _ in range(0, 0 if self.ended else len(self._buffer), BLOCK_BYTES):
+            self._feed(self._buffer.take())
         return self._end() if self._format and not self.ended else []
 
     def _feed(self, piece: bytes) -> bool:
@@ -80,7 +104,9 @@ class Pipe:
             if len(piece) >= _MAGIC_BYTES and is_capture(piece):
                 self._format = _Packets(self.name, self._tally)
             elif beginning(piece) or len(piece) > BLOCK_BYTES:
-                self._format = _Lines(LineParser(self.name, piece[:HEAD_BYTES]), self._tally)
+                self._format = _Lines(
+                    LineParser(self.name, up_to_last_line(piece) or piece), self._tally
+                )
             else:
                 return True
         return self._format.feed(piece)
@@ -89,7 +115,10 @@ class Pipe:
         if self._format is None:
             self._feed(b"\n")
         if self._format is None:
-            raise InputError(f"{self.name}: ended without a capture or a flow record")
+            cause = self._buffer.fault or "ended without a capture or a flow record"
+            raise InputError(f"{self.name}: {cause}")
+        if self._buffer.fault:
+            self._tally.fail(self.name, self._buffer.fault)
         self._format.end()
         flows = self._take(waited=False)
         self.ended = True

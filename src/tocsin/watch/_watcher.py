@@ -36,7 +36,7 @@ class Watcher:
     report : takes new and escalated incidents. If it raises, the next run reports them again.
     tell : takes health events
     silence : seconds without a flow after which an input is called silent
-    spared : files and folders that must not be taken for input
+    spared : files that must not be taken for input
     """
 
     def __init__(
@@ -57,7 +57,7 @@ class Watcher:
         self._health = Health(self.tally, tell, silence)
         streams = [name for name in dict.fromkeys(inputs) if is_stream(name)]
         files = [name for name in inputs if name not in streams]
-        self._logs = Logs(files, self._live, self.tally, [*spared, engine.site.store.folder])
+        self._logs = Logs(files, self._live, self.tally, spared)
         self._pipes = [Pipe(name, self.tally) for name in streams]
         self._follows_logs = bool(files)
         names = [*files, *(pipe.name for pipe in self._pipes)]
