@@ -13,6 +13,8 @@ from tocsin.learn._adaptive_trees import fit_booster, fit_forest
 HELD_OUT_SHARE, HELD_OUT_ROWS = 0.3, 8000  # of the benign rows
 FALSE_SHARE = 0.5  # the false alarms that a class may be given, against its own size
 LARGEST_HANDICAP = 0.5
+SURE = 0.9  # the forest's vote for an attack
+SURE_SHARE = 0.75  # of the false alarms, the most that such votes may take
 
 
 def fit_base(
@@ -57,16 +59,32 @@ def fit_base(
     base = Base(space, forest, booster, profile, *tails, 0.0, np.zeros(n_classes - 1), *prototypes)
 
     signals = base.signals(matrix, positions)
+    threshold = _threshold(signals.known + signals.novel, weight, false_alarm_rate)
+    # A few benign rows that look just like attacks cap what the forest's vote can prove. Unless
+    # they would use up the budget, a near-unanimous vote must raise an alarm by itself.
+    if np.average(suspicion >= SURE, weights=weight) <= false_alarm_rate * SURE_SHARE:
+        base = replace(base, forest_tail=_lifted(base.forest_tail, threshold + 2))
+        signals = base.signals(matrix, positions)
     evidence = signals.known + signals.novel
-    threshold = np.quantile(evidence, 1 - false_alarm_rate, weights=weight, method="inverted_cdf")
-    # Each signal alone passes -log(rate) that often; too few rows must not suggest otherwise.
-    threshold = max(float(threshold) + 1e-3, -float(np.log(false_alarm_rate)))
+    threshold = _threshold(evidence, weight, false_alarm_rate)
     alarms = evidence > threshold
     expected = weight[alarms] * totals[0] / weight.sum()
     handicap = _fit_handicap(
         signals.votes[:, alarms], evidence[alarms] - threshold, expected, totals[1:]
     )
     return replace(base, threshold=threshold, handicap=handicap)
+
+
+def _threshold(evidence: np.ndarray, weight: np.ndarray, rate: float) -> float:
+    threshold = np.quantile(evidence, 1 - rate, weights=weight, method="inverted_cdf")
+    # Each signal alone passes -log(rate) that often; too few rows must not suggest otherwise.
+    return max(float(threshold) + 1e-3, -float(np.log(rate)))
+
+
+def _lifted(tail: Tail, evidence: float) -> Tail:
+    """The same calibration, but with at least this much evidence from a vote of SURE upwards."""
+    signal = np.union1d(tail.signal, [SURE - 0.05, SURE])
+    return Tail(signal, np.maximum(tail(signal), evidence * (signal >= SURE)))
 
 
 def _merge_duplicates(
