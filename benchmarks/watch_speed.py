@@ -19,6 +19,8 @@ from pathlib import Path
 from detect_speed import FLOWS, prepare
 from watch_replay import start
 
+from tocsin.text import markdown_table
+
 RATE = 100_000
 SCANS = 10
 
@@ -93,7 +95,7 @@ def delay(logs, folder):
             watch.await_report(source)
             delays.append(time.monotonic() - written)
     watch.stop()
-    print(f"Delay at 20 flows/s: {summary(delays)}")
+    yield "Delay of a scan's report, at 20 flows/s", summary(delays)
 
 
 def load(logs, folder):
@@ -120,23 +122,30 @@ def load(logs, folder):
     for waiter in waiters:
         waiter.join()
     watch.stop()
-    print(f"Delay at {RATE:,} flows/s: {summary(delays)}; {behind:.1f} s behind at the end")
+    yield f"Delay of a scan's report, at {RATE:,} flows/s", summary(delays)
+    yield "Behind, after 40 s at that rate", f"{behind:.1f} s"
 
 
 def backlog(logs, folder):
     """As fast as it can: ten days of the office, and then the real logs' mix."""
-    for name, flows in (("ten days", 10 * FLOWS), ("real", FLOWS)):
-        (run := folder / name).mkdir()
-        watch = Watch(logs / name, run)
-        steps = []
-        for goal in range(FLOWS, flows + 1, FLOWS):
-            steps.append(now := watch.reach(goal))
-            memory = f"{now['resident']:.0f} MB now, {now['peak']:.0f} MB at the peak"
-            print(f"{name}, {now['flows']:,.0f} flows: {watch.rates(now)}; {memory}", flush=True)
-        watch.stop()
-        size = (run / "site/site.db").stat().st_size / 1e6
-        growth = steps[-1]["peak"] / steps[0]["peak"] - 1
-        print(f"{name}: the peak grew by {growth:.1%}; the site takes {size:.0f} MB")
+    (office := folder / "office").mkdir()
+    watch = Watch(logs / "ten days", office)
+    early, late = watch.reach(FLOWS), watch.reach(10 * FLOWS)
+    watch.stop()
+    yield "Rate on the office", watch.rates(late)
+    for kind in ("peak", "resident"):
+        change = (
+            f"{early[kind]:,.0f} and {late[kind]:,.0f} MB ({late[kind] / early[kind] - 1:+.0%})"
+        )
+        yield f"{kind.title()} memory after 2 and 20 million flows", change
+    yield (
+        "The site after 20 million flows",
+        f"{(office / 'site/site.db').stat().st_size / 1e6:.0f} MB",
+    )
+
+    watch = Watch(logs / "real", folder)
+    yield "Rate on the real logs, over half of them attacks", watch.rates(watch.reach(FLOWS))
+    watch.stop()
 
 
 def main():
@@ -147,9 +156,11 @@ def main():
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         prepare(logs := options.folder or Path(scratch))
+        print(markdown_table(("What", "Measured"), []))
         for name in options.parts:
             with tempfile.TemporaryDirectory() as folder:
-                parts[name](logs, Path(folder))
+                for row in parts[name](logs, Path(folder)):
+                    print("|", " | ".join(row), "|", flush=True)
 
 
 if __name__ == "__main__":
