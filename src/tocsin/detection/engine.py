@@ -4,7 +4,6 @@ import threading
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 
-import numpy as np
 import polars as pl
 
 from tocsin.detection import notes
@@ -22,8 +21,6 @@ from tocsin.threads import one_ahead
 def _load_kernels() -> None:
     # Numba takes a while over its first call, which is better spent while the input is being read.
     Addresses(pl.Series(["::"])).keys()
-    # Once it has freed a block this large, glibc reuses smaller ones in place of mapping new pages.
-    np.empty(31 << 20, np.uint8)
 
 
 class Engine:
@@ -54,6 +51,7 @@ class Engine:
                 self.step(flows)
                 yield len(flows)
             return
+        self.history.adds_context = self.judge.model.taught
         # With no site or observer to keep in step, marking can run ahead of settling.
         for count, settled in one_ahead((len(it), self.history.advance(it)) for it in ordered):
             self.settle(settled)

@@ -42,6 +42,7 @@ class History:
         self.baselines = Baselines()
         self.evicted = 0  # flows let go early for want of room
         self.late = 0
+        self.adds_context = True  # only verdicts learn from it
 
     def advance(self, arrivals: pl.DataFrame) -> pl.DataFrame:
         """Judge new flows, which carry traits and are sorted by `end`. Return the settled flows."""
@@ -62,17 +63,22 @@ class History:
 
         first = arrivals["end"][0]
         self.baselines.add(flows.where(flows["fresh"] & ~flows["known"]))
-        recent = flows.where(flows["end"] >= first - CONTEXT_WINDOW)
-        context = host_context(recent)
-        fresh = recent["fresh"]
-        for name, values in context.items():
-            whole[name][recent.positions[fresh]] = values[fresh]
+        if self.adds_context:
+            recent = flows.where(flows["end"] >= first - CONTEXT_WINDOW)
+            fresh = recent["fresh"]
+            for name, values in host_context(recent).items():
+                whole[name][recent.positions[fresh]] = values[fresh]
         behaviours.mark(behaviours.Scene(flows, min(since, first), self.baselines, self.strictness))
 
         # One record with a wild clock must not age all the others.
         now = arrivals["end"][(len(arrivals) - 1) * 99 // 100]
         flows["kept"] = self._worth_keeping(flows, now)
-        judged = (*CONTEXT_COLUMNS, *behaviours.ROLES, *behaviours.MARKS, "kept")
+        judged = (
+            *CONTEXT_COLUMNS * self.adds_context,
+            *behaviours.ROLES,
+            *behaviours.MARKS,
+            "kept",
+        )
         pick = slice(None) if flows is whole else original
         columns = frame.drop("fresh").to_dict() | {"repeat": pl.Series("repeat", whole["repeat"])}
         return columns | {name: pl.Series(name, whole[name][pick]) for name in judged}

@@ -28,9 +28,11 @@ SERVICE = pl.when(pl.col("port") > 0).then(pl.format("{}/{}", "port", "proto")).
 
 def has_field(attribute: str, name: str) -> pl.Expr:
     """Whether `name` is among the `incident` or `scope` fields of each flow's signal."""
-    signal = pl.col("signal")
-    listed = signal.is_in([it.name for it in BEHAVIOURS.values() if name in getattr(it, attribute)])
-    soft, grave = signal.is_in(_MODEL_SIGNALS), pl.col("level") > LOW
+    # By the mark and not the signal's name, because comparing text is slow.
+    marked, flagged = pl.col("behaves"), pl.col("signal").is_not_null()
+    table = pl.Series([False, *(name in getattr(it, attribute) for it in BEHAVIOURS.values())])
+    listed = flagged & marked & pl.lit(table).gather(pl.col("mark"))
+    soft, grave = flagged & ~marked, pl.col("level") > LOW
     if name == "source":
         # Low incidents of the model are not worth one for each host, but a verdict is about one.
         local = (pl.col("direction") >= OUTBOUND) & (attribute == "scope")
@@ -164,6 +166,7 @@ class Judge:
             family=pl.when(behaves).then(families.gather(records["mark"]))
             .when(attack & unknown & ~taught).then(pl.lit("unknown"))
             .otherwise(opinion["family"]),
+            behaves=behaves,
             level=level.cast(pl.UInt8),
             score=pl.when(behaves).then(behaviour_score).otherwise(score).cast(pl.Float64),
         )  # fmt: skip

@@ -16,7 +16,7 @@ from tocsin.detection.frames import detached
 from tocsin.detection.judgement import SERVICE, has_field, true_end
 from tocsin.features.timeline import DAY
 from tocsin.features.traits import name_keys
-from tocsin.kernels.windows import mix
+from tocsin.kernels.windows import Keys, mix
 
 # Up to this many distinct addresses or services are counted exactly.
 MAX_MEMBERS = 70_000
@@ -24,6 +24,11 @@ TOP = 5
 EVIDENCE_FLOWS = 5
 
 SOURCES, DESTINATIONS, SERVICES, ANSWERED = range(4)
+
+_MEMBER_COLUMNS = (
+    "piece", "src_key", "dst_key", "service_key", "src_ip", "dst_ip", "proto", "port", "icmp",
+    "family", "mark", "answered", "failed", "unsolicited",
+)  # fmt: skip
 
 TABLES = ("pieces", "members", "evidence")
 
@@ -94,21 +99,22 @@ def placed(flagged: pl.DataFrame) -> pl.DataFrame:
         "service": pl.col("service_key"),
     }
 
-    def key(attribute: str, *names: pl.Expr) -> pl.Series:
+    def key(attribute: str, names: Keys) -> pl.Series:
         fields = (
             pl.when(has_field(attribute, name)).then(it).otherwise(0).alias(name)
             for name, it in ends.items()
         )
-        columns = [name_keys(flagged.select(name).to_series()) for name in names]
-        columns += [it.to_numpy(writable=True) for it in flagged.select(fields)]
-        return pl.Series(reduce(mix, columns))
+        columns = (it.to_numpy(writable=True) for it in flagged.select(fields))
+        return pl.Series(reduce(mix, columns, names))
 
     # Behaviours of one family share an incident; the model's guesses stay apart from them.
-    source = pl.when(pl.col("signal").is_in(["model", "novelty", "verdict"])).then("signal")
-    untimed = pl.when(pl.col("ts").is_null()).then(pl.col("input").cast(pl.String))
-    incident = key("incident", pl.col("family"), source, untimed)
+    signals, families = name_keys(flagged["signal"]), name_keys(flagged["family"])
+    names = mix(families, signals * ~flagged["behaves"].to_numpy())
+    if flagged["ts"].has_nulls():  # with no day to go by, each input has its own incidents
+        names += name_keys(flagged["input"]) * flagged["ts"].is_null().to_numpy()
+    incident = key("incident", names)
     day = (flagged["end"].fill_null(0) // DAY).cast(pl.Int64).reinterpret(signed=False)
-    columns = (incident, key("scope", pl.col("signal")), day)
+    columns = (incident, key("scope", signals), day)
     piece = reduce(mix, (it.to_numpy(writable=True) for it in columns))
     return flagged.with_columns(incident=incident, piece=piece)
 
@@ -160,7 +166,21 @@ def _merge_pieces(pieces: pl.DataFrame) -> pl.DataFrame:
 
 
 def _members(flagged: pl.DataFrame) -> pl.DataFrame:
-    flagged = flagged.filter(pl.col("src_ip").is_not_null())
+    if flagged["src_ip"].has_nulls():
+        flagged = flagged.filter(pl.col("src_ip").is_not_null())
+    # Many flows repeat a channel, and its text need be made only once.
+    channel = flagged.select(
+        pl.int_range(pl.len()).alias("first"),
+        "piece",
+        "channel",
+        "answered",
+        "failed",
+        "unsolicited",
+    )
+    counts = channel.group_by(pl.exclude("first")).agg(
+        pl.min("first"), count=pl.len().cast(pl.Int64)
+    )
+    flagged = flagged.select(_MEMBER_COLUMNS)[counts["first"]].with_columns(counts["count"])
     answered = pl.col("answered") & ~pl.col("failed") & (pl.col("family") == "scan")
     kinds = {
         SOURCES: (flagged, true_end("src", "key"), true_end("src", "ip")),
@@ -173,9 +193,7 @@ def _members(flagged: pl.DataFrame) -> pl.DataFrame:
         ),
     }
     return pl.concat(
-        flows.select(
-            "piece", kind=pl.lit(kind, pl.UInt8), key=key, value=value, count=pl.lit(1, pl.Int64)
-        )
+        flows.select("piece", kind=pl.lit(kind, pl.UInt8), key=key, value=value, count="count")
         for kind, (flows, key, value) in kinds.items()
     )
 

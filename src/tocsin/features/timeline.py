@@ -44,8 +44,9 @@ class Timeline:
     def __setitem__(self, name: str, values: NDArray[Any]) -> None:
         """Add a column to this view and to every view made from it afterwards."""
         if self._columns is not self._whole:
-            self._whole[name] = np.zeros(len(self._flows), values.dtype)
-            self._whole[name][self.positions] = values
+            whole = np.zeros(len(self._flows), values.dtype)
+            whole[self.positions] = values
+            self._whole[name] = whole
         self._columns[name] = values
 
     def where(self, chosen: Mask) -> "Timeline":
@@ -53,6 +54,12 @@ class Timeline:
         part._columns, part._groups = {}, {}
         part.positions = self.positions[np.flatnonzero(chosen)]
         return part
+
+    def places(self, part: "Timeline") -> NDArray[np.intp]:
+        """Where the flows of a view that was made from this one stand in it."""
+        if self._columns is self._whole:
+            return part.positions
+        return np.searchsorted(self.positions, part.positions)
 
     def uses(self, *ports: int) -> Mask:
         """Whether each flow goes to one of these ports."""

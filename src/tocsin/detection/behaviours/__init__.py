@@ -4,6 +4,8 @@ They need no training data. Each looks only backwards from a flow, and once it f
 earlier flows that led up to it.
 """
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 
 from tocsin.detection.behaviours import _beacons, _compromise, _floods, _guessing, _scans
@@ -83,10 +85,11 @@ def mark(scene: Scene) -> None:
     for name, find in ROLES.items():
         flows[name] = np.where(flows["open"], find(flows), flows[name])
     marks = {name: flows[name] for name in MARKS}
-    for rank, behaviour in enumerate(BEHAVIOURS.values(), 1):
-        finding = behaviour.test(scene)
-        rows = np.searchsorted(flows.positions, finding.flows.positions)
-        _apply(finding, rank, rows, marks)
+    # The tests do not depend on each other, but their findings must be applied in order.
+    with ThreadPoolExecutor(2) as pool:
+        findings = pool.map(lambda it: it.test(scene), BEHAVIOURS.values())
+        for rank, finding in enumerate(findings, 1):
+            _apply(finding, rank, flows.places(finding.flows), marks)
     for name, values in marks.items():
         flows[name] = values
 

@@ -70,9 +70,11 @@ def _beacon(scene: Scene, kind: Callable[[Timeline], Mask]) -> Finding:
     needed = max(12, round(CHECK_INS * scene.strictness))
     interval, steady, lasting, traffic, punctual = np.zeros((5, len(flows)))
     count = flows.total(CHANNEL, np.inf)
+    # A long channel is tested on a quarter of its flows, whose marks reach all the others.
+    due = flows["open"] & ((count <= 2 * needed) | (flows["fingerprint"] % np.uint64(4) == 0))
     # More jitter takes more check-ins to tell from chance.
     for length, tolerance, share in ((needed, 0.35, 0.73), (2 * needed, 0.6, 0.85)):
-        untested = (count >= length) & (steady == 0) & flows["open"]
+        untested = (count >= length) & (steady == 0) & due
         rhythm = Rhythm(flows, CHANNEL, length, untested, LONGEST_INTERVAL)
         gap, regular = rhythm.gaps(tolerance)
         fits = (regular >= share) & (gap >= 0.9)
@@ -102,7 +104,7 @@ def _beacon(scene: Scene, kind: Callable[[Timeline], Mask]) -> Finding:
     odd_and_ours = ~usual & (flows["direction"] == OUTBOUND) & flows["tcp"] & ~flows["login"]
     level = np.select([routine, odd_and_ours], [LOW, HIGH], MEDIUM)
     return Finding(
-        flows, CHANNEL, excess, level, steady, interval, 2 * needed, linger=10, paced=True
+        flows, CHANNEL, excess, level, steady, interval, 2 * needed, linger=20, paced=True
     )
 
 
