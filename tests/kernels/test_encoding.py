@@ -76,3 +76,20 @@ def test_pandas_numbers_encode_as_polars_numbers_do(order):
     assert matrix.flags.writeable
     assert matrix.flags[order]
     assert_array_equal(matrix, encoding.transform(pl.DataFrame(data)), strict=True)
+
+
+def test_a_numbered_category_is_the_same_as_an_integer_and_as_a_float():
+    whole = pd.DataFrame({"p": pd.Series([17, 6, 99]).astype("category")})
+    gapped = pd.DataFrame({"p": pd.Series([17, 6, 99, None]).astype("category")})
+    for trained in (whole[:2], gapped[:2], pl.DataFrame({"p": ["17", "6"]})):
+        encoding = Encoding.fit(trained)
+        for X in (whole, gapped, pl.DataFrame({"p": [17.0, 6.0, 99.0, None]})):
+            assert_array_equal(encoding.transform(X)[:, 0], [0, 1, -1, np.nan][: len(X)])
+            assert len(encoding.extended(X).categories["p"]) == 3
+    both = pl.DataFrame({"p": ["1", "1.0", "2"]})
+    assert_array_equal(Encoding.fit(both[:2]).transform(both)[:, 0], [0, 1, -1])
+
+
+def test_pandas_na_in_an_array_is_a_gap():
+    X = np.array([["tcp", 5], [pd.NA, pd.NA]], dtype=object)
+    assert_array_equal(Encoding.fit(X).transform(X), [[0, 5], [np.nan, np.nan]])

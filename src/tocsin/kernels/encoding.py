@@ -1,5 +1,7 @@
 """Turn an array or a frame, with its text and its gaps, into a matrix of numbers."""
 
+import re
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -11,6 +13,9 @@ from tocsin.errors import InputError
 
 UNSEEN = -1
 """The code of a category that `Encoding.fit` did not meet."""
+
+WHOLE_NUMBER = re.compile(r"(-?\d+)(\.0)?")
+"""As an integer or a float spells it. One gap turns a column of integers into floats."""
 
 
 @dataclass
@@ -42,7 +47,7 @@ class Encoding:
         categories = {}
         if not _is_numeric_matrix(table):
             for position, name in enumerate(columns):
-                values = _column(table, position)
+                values = table_column(table, position)
                 if _is_text(values):
                     categories[name] = values.cast(pl.String).drop_nulls().unique().sort().to_list()
         return cls(columns, categories, named=names is not None)
@@ -63,9 +68,9 @@ class Encoding:
         categories = {}
         for name, position in zip(self.columns, self._positions(table), strict=True):
             if name in self.categories:
-                met = _as_text(_column(table, position, text=True)).drop_nulls().unique()
+                met = _as_text(table_column(table, position, text=True)).drop_nulls().unique()
                 known = self.categories[name]
-                categories[name] = known + sorted(set(met) - set(known))
+                categories[name] = known + sorted(set(spelt_as(known, met)) - set(known))
         return Encoding(self.columns, categories, self.named)
 
     def transform(
@@ -87,7 +92,7 @@ class Encoding:
         else:
             number = pl.Float32 if np.dtype(dtype) == np.float32 else pl.Float64
             encoded = [
-                self._encode(name, _column(table, at, text=name in self.categories), number)
+                self._encode(name, table_column(table, at, text=name in self.categories), number)
                 for name, at in zip(self.columns, positions, strict=True)
             ]
             matrix = pl.DataFrame(encoded).to_numpy(
@@ -113,10 +118,11 @@ class Encoding:
 
     def _encode(self, name: str, values: pl.Series, number: type[pl.DataType]) -> pl.Series:
         if name in self.categories:
-            text = _as_text(values)
-            codes = text.cast(pl.Enum(self.categories[name]), strict=False).to_physical()
-            codes = codes.cast(number)
+            text, known = _as_text(values), self.categories[name]
+            codes = text.cast(pl.Enum(known), strict=False).to_physical().cast(number)
             if codes.null_count() > text.null_count():
+                if (respelt := spelt_as(known, text)) is not text:
+                    codes = respelt.cast(pl.Enum(known), strict=False).to_physical().cast(number)
                 codes = codes.fill_null(UNSEEN).set(text.is_null(), None)
             return codes.alias(name)
         try:
@@ -137,6 +143,22 @@ def column_names(X: Any) -> list[str] | None:
     # Iterating over a pandas index is many times slower than listing it.
     names = X.columns.tolist() if hasattr(X, "iloc") else X.columns
     return [str(name) for name in names] if all(isinstance(name, str) for name in names) else None
+
+
+def is_missing(value: Any) -> bool:
+    """Whether one value is None, NaN, NaT or pandas' NA, which has no truth value."""
+    try:
+        return value is None or bool(value != value)
+    except TypeError:
+        return True
+
+
+def spelt_as(known: list[str], text: pl.Series) -> pl.Series:
+    """The text with 17.0 for 17, or 17 for 17.0, where only that spelling is known."""
+    wholes = filter(None, map(WHOLE_NUMBER.fullmatch, known))
+    twins = {it[1] if it[2] else f"{it[1]}.0": it[0] for it in wholes}
+    twins = {twin: twins[twin] for twin in twins.keys() - known}
+    return text.replace(twins) if twins else text
 
 
 def _distinct_text(values: Any) -> bool:
@@ -172,7 +194,7 @@ def _as_text(values: pl.Series) -> pl.Series:
     return (values.fill_nan(None) if values.dtype.is_float() else values).cast(pl.String)
 
 
-def _column(table: Any, position: int, text: bool = False) -> pl.Series:
+def table_column(table: Any, position: int, text: bool = False) -> pl.Series:
     """One column of any table. Untyped values are numbers if they all read so, unless `text`."""
     if isinstance(table, pl.DataFrame):
         return table.to_series(position)
@@ -195,9 +217,13 @@ def _column(table: Any, position: int, text: bool = False) -> pl.Series:
     if not text:
         try:
             return pl.Series(values.astype(np.float64))
-        except (TypeError, ValueError):
+        except TypeError:  # None reads as a number, but pandas' NA does not
+            with suppress(TypeError, ValueError):
+                gaps = [is_missing(value) for value in values]
+                return pl.Series(np.where(gaps, np.nan, values).astype(np.float64))
+        except ValueError:
             pass
     return pl.Series(
-        [None if value is None or value != value else str(value) for value in values.tolist()],
+        [it if type(it) is str else None if is_missing(it) else str(it) for it in values.tolist()],
         dtype=pl.String,
     )

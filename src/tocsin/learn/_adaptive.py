@@ -15,10 +15,10 @@ from tocsin.errors import InputError
 from tocsin.kernels.detector import Departure, Detector
 from tocsin.kernels.detector_layer import ANY_ATTACK
 from tocsin.kernels.detector_questions import Questions
-from tocsin.kernels.encoding import Encoding
+from tocsin.kernels.encoding import Encoding, is_missing
 from tocsin.learn._adaptive_base import fit_base
 from tocsin.learn._adaptive_layer import fit_layer
-from tocsin.learn._benign import find_benign, sounds_benign
+from tocsin.learn._benign import find_benign, label_key, sounds_benign
 from tocsin.learn._input import TableInputMixin, check_input, check_table, check_training
 
 _ATTACK = "attack"
@@ -35,7 +35,7 @@ class AdaptiveDetector(TableInputMixin, ClassifierMixin, BaseEstimator):
     ----------
     benign_label : default=None
         The label of benign rows. By default it is `normal` or `benign` in any case, or 0. Failing
-        those, the commonest label is taken, with a warning.
+        those, the commonest label is taken, with a warning. So is 0 among three or more numbers.
     false_alarm_rate : float, default=0.0125
         The share of benign rows like the training rows that may be flagged.
     context_columns : sequence of str, default=()
@@ -159,14 +159,18 @@ class AdaptiveDetector(TableInputMixin, ClassifierMixin, BaseEstimator):
         """Add verdicts: each a class, a new family, `benign`, or just `attack`.
 
         The result depends only on the base and all verdicts so far, not on their order or on how
-        they were divided among calls.
+        they were divided among calls. So a later verdict on a row does not replace an earlier one:
+        each is one vote, and a tie may go either way. Case and outer spaces make no new class.
         """
         check_is_fitted(self)
         if not len(X) and not len(verdicts):
             return self
         X, old = self._checked(X), self.detector_
         names, codes = _distinct_verdicts(verdicts, len(X))
-        given = [self._meaning(name) for name in names]
+        spellings = {label_key(label): label for label in reversed(old.labels)}
+        for name in sorted(name.strip() for name in names if isinstance(name, str)):
+            spellings.setdefault(label_key(name), name)
+        given = [self._meaning(name, spellings) for name in names]
 
         base_labels = old.labels[: old.base.forest.shares.shape[1]]
         labels = base_labels + sorted({*old.labels, *given} - {*base_labels, None})
@@ -201,7 +205,7 @@ class AdaptiveDetector(TableInputMixin, ClassifierMixin, BaseEstimator):
         check_input(self, table[:1])
         return table
 
-    def _meaning(self, verdict: Any) -> Any:
+    def _meaning(self, verdict: Any, spellings: dict[str, Any]) -> Any:
         """The label that a verdict gives, or None for an attack of no stated family."""
         labels = self.detector_.labels
         if verdict in labels:
@@ -210,9 +214,13 @@ class AdaptiveDetector(TableInputMixin, ClassifierMixin, BaseEstimator):
             return labels[0]
         if str(verdict).strip().lower() == _ATTACK:
             return None
-        if isinstance(verdict, str) != isinstance(labels[0], str) or verdict == "":
-            raise InputError(f"verdicts: {verdict!r} is not a label like {labels[0]!r}")
-        return verdict
+        kind = type(labels[0])
+        if isinstance(labels[0], str):
+            if isinstance(verdict, str) and verdict.strip():
+                return spellings[label_key(verdict)]
+        elif isinstance(verdict, Real) and np.isfinite(float(verdict)) and kind(verdict) == verdict:
+            return kind(verdict)
+        raise InputError(f"verdicts: {verdict!r} is not a label like {labels[0]!r}")
 
 
 def _other_label(benign: Any) -> Any:
@@ -229,7 +237,7 @@ def _distinct_verdicts(verdicts: Any, n_rows: int) -> tuple[list[Any], np.ndarra
         raise InputError(f"verdicts: has {given.size} values for {n_rows} rows")
     places: dict[Any, int] = {}
     codes = np.array([places.setdefault(verdict, len(places)) for verdict in given.tolist()])
-    if any(verdict is None or verdict != verdict for verdict in places):
+    if any(map(is_missing, places)):
         raise InputError("verdicts: some are missing")
     return [v.item() if isinstance(v, np.generic) else v for v in places], codes
 

@@ -1,4 +1,4 @@
-"""Which of a data set's labels is the benign one."""
+"""Which of a data set's labels is the benign one, and which spellings mean the same."""
 
 import warnings
 from typing import Any
@@ -6,11 +6,26 @@ from typing import Any
 import numpy as np
 
 from tocsin.errors import InputError, InputWarning
+from tocsin.kernels.encoding import WHOLE_NUMBER
+
+
+def label_key(label: Any) -> str:
+    """What a label's spellings share, whatever their case, outer spaces or `.0`."""
+    text = str(label).strip().lower()
+    return whole[1] if (whole := WHOLE_NUMBER.fullmatch(text)) else text
 
 
 def sounds_benign(label: Any) -> bool:
     """Whether a label is `normal` or `benign`, in any case, or 0."""
-    return label == 0 or str(label).strip().rstrip(".").lower() in ("normal", "benign", "0")
+    return label == 0 or label_key(label).rstrip(".") in ("normal", "benign", "0")
+
+
+def doubt_about_zero(labels: list[Any]) -> str | None:
+    """A warning for classes that are only numbered: an encoder gives 0 to the first by name."""
+    keys = {label_key(label) for label in labels}
+    if len(keys) > 2 and "0" in keys and all(map(WHOLE_NUMBER.fullmatch, keys)):
+        return f"class 0 of {len(keys)} numbered classes is taken for the benign one"
+    return None
 
 
 def find_benign(labels: list[Any], totals: np.ndarray, benign_label: Any) -> int:
@@ -25,6 +40,8 @@ def find_benign(labels: list[Any], totals: np.ndarray, benign_label: Any) -> int
     present = np.flatnonzero(totals).tolist()
     named = [at for at in present if sounds_benign(labels[at])]
     if len(named) == 1:
+        if doubt := doubt_about_zero([labels[at] for at in present]):
+            warnings.warn(f"y: {doubt}; set benign_label", InputWarning, stacklevel=3)
         return named[0]
     if len(present) == 1:
         raise InputError(

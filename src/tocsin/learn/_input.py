@@ -11,7 +11,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from tocsin.errors import InputError
-from tocsin.kernels.encoding import Encoding, column_names, is_frame
+from tocsin.kernels.encoding import Encoding, column_names, is_frame, is_missing
 
 
 class TableInputMixin:
@@ -100,7 +100,7 @@ def encode_labels(y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
         labels = column_or_1d(y, warn=True)
         if labels.dtype.kind == "O":
             words = labels.tolist()
-            if any(word is None or word != word for word in set(words)):
+            if any(map(is_missing, set(words))):
                 raise InputError("y: some labels are missing")
         if labels.dtype.kind != "O" or not all(isinstance(word, str) for word in set(words)):
             _check_length("y", len(labels), n_rows)

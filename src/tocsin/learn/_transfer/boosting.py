@@ -9,6 +9,7 @@ from sklearn.utils import check_random_state
 
 from tocsin.errors import InputError
 from tocsin.learn._base import check_choice, check_count, check_range
+from tocsin.learn._benign import label_key, sounds_benign
 from tocsin.learn._input import Training, check_training, check_weights, encode_labels
 from tocsin.learn._rows import merge_rows, take
 from tocsin.learn._transfer.base import Learner, ViewClassifier, deal_folds, thin
@@ -54,7 +55,7 @@ class TrAdaBoost(ViewClassifier):
 
     Attributes
     ----------
-    classes_ : the classes of both sides.
+    classes_ : the classes of both sides, spelt as the target spells them.
     encoding_, feature_names_in_ : the columns that it predicts on, which are the target's.
     learners_, errors_, votes_ : each round's learner, weighted loss on the target, and vote.
     source_weight_ : the starting weight that was used.
@@ -174,9 +175,13 @@ class TrAdaBoost(ViewClassifier):
         return source, target, (classes, codes[domains.target_order])
 
     def _join_labels(self, *sides: tuple[np.ndarray, np.ndarray]) -> list[np.ndarray]:
-        """Set `classes_` from each side's (classes, codes), and give the codes among those."""
+        """Set `classes_` from each side's (classes, codes), and give the codes among those.
+
+        The target comes last, and its spellings are kept.
+        """
         if len({classes.dtype.kind in "OU" for classes, _ in sides}) > 1:
             raise InputError("y_target: one side's labels are text and the other's are numbers")
+        sides = tuple((_in_words_of(sides[-1][0], classes), codes) for classes, codes in sides)
         self.classes_ = np.unique(np.concatenate([classes for classes, _ in sides]))
         return [np.searchsorted(self.classes_, classes)[codes] for classes, codes in sides]
 
@@ -282,3 +287,15 @@ def encode_groups(groups: Any, n_rows: int) -> np.ndarray:
     if np.shape(groups) != (n_rows,):
         raise InputError(f"groups: must name a source for each of the {n_rows} source rows")
     return np.unique(np.asarray(groups), return_inverse=True)[1]
+
+
+def _in_words_of(target: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """One side says `dos` and `normal` where the other says `DoS` and `BENIGN`."""
+
+    def key(label: Any) -> str:
+        return "benign" if sounds_benign(label) else label_key(label)
+
+    ours, theirs = classes.tolist(), target.tolist()
+    words = {key(label): label for label in theirs if label not in ours}
+    respelt = [label if label in theirs else words.get(key(label), label) for label in ours]
+    return classes if respelt == ours else np.array(respelt, dtype=object)

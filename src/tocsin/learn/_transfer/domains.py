@@ -5,9 +5,10 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from tocsin.errors import InputError, InputWarning
-from tocsin.kernels.encoding import Encoding
+from tocsin.kernels.encoding import Encoding, spelt_as
 from tocsin.learn._input import DenseView, check_table, signed_log
 from tocsin.learn._rows import distinct
 
@@ -41,7 +42,8 @@ class Domains:
         for in_source, in_target in pairs:
             name, target_name = source.columns[in_source], target.columns[in_target]
             if name in source.categories:
-                both = sorted({*source.categories[name], *target.categories[target_name]})
+                known, met = source.categories[name], target.categories[target_name]
+                both = sorted({*known, *spelt_as(known, pl.Series(met, dtype=pl.String))})
                 source.categories[name] = target.categories[target_name] = both
         in_sources, in_targets = np.array(pairs, dtype=np.intp).reshape(-1, 2).T
         return cls(
