@@ -282,4 +282,4 @@ def test_what_cannot_work_is_refused_in_one_line(tocsin, tmp_path, monkeypatch):
         unused.bind(("127.0.0.1", 0))
         assert "cannot reach" in refusal("--cluster", f"127.0.0.1:{unused.getsockname()[1]}")
     monkeypatch.setitem(sys.modules, "distributed", None)
-    assert "pip install 'tocsin[cluster]'" in refusal("--cluster", "local")
+    assert "pip install '.[cluster]'" in refusal("--cluster", "local")

@@ -44,7 +44,7 @@ class ClusterOptions:
         if ranges is not None and (type(ranges) is not int or ranges < 1):
             raise InputError(f"--ranges: must be a whole number from 1, not {ranges!r}")
         if not all(map(find_spec, ("distributed", "fsspec", "cryptography"))):
-            raise InputError("--cluster: needs Dask; pip install 'tocsin[cluster]'")
+            raise InputError("--cluster: needs Dask; in Tocsin's source, pip install '.[cluster]'")
         if address == "":
             raise InputError("--cluster: needs a scheduler's address, or `local`")
         return cls(address, scratch, ranges or 1)

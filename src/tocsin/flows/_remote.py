@@ -33,7 +33,9 @@ def locate(name: str) -> "Path | Remote":
         from fsspec import url_to_fs
         from fsspec.implementations.local import LocalFileSystem
     except ImportError:
-        raise OSError(None, "a URL needs fsspec: pip install 'tocsin[cluster]'") from None
+        raise OSError(
+            None, "a URL needs fsspec; in Tocsin's source, pip install '.[cluster]'"
+        ) from None
     with storage_errors():
         system, path = url_to_fs(name)
         if isinstance(system, LocalFileSystem):
