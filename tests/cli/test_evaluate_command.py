@@ -8,6 +8,7 @@ import traffic
 
 from tocsin import read_flows
 from tocsin.evaluation import evaluate_inputs
+from tocsin.evaluation.families import SCHEMES
 
 HOSTILE = "<script>\x1b[31m"
 
@@ -187,3 +188,15 @@ def test_bad_usage(tocsin, arguments, message):
     done = tocsin("evaluate", write_table("t.csv"), *arguments)
     assert (done.status, done.out) == (2, "")
     assert message in done.err.splitlines()[-1]
+
+
+def test_the_report_names_the_benign_class_and_a_json_file_gets_json(tocsin, tmp_path):
+    command = "evaluate", write_table("t.csv", labels=[0, 1, 2]), "--method", "nb", "--seeds", 1
+    shown = " ".join(tocsin(*command).out.split())
+    assert "Benign class: 0." in shown and "correct that with --benign" in shown
+    assert tocsin(*command, "--out", "x.json").status == 0
+    assert json.loads((tmp_path / "x.json").read_text())["benign"] == "0"
+
+
+def test_the_help_lists_every_scheme_of_families(tocsin):
+    assert set(SCHEMES) <= set(re.findall(r"\w+", tocsin("evaluate", "--help").out))

@@ -112,3 +112,19 @@ def test_every_kind_of_plot_is_inside_the_page(run, tmp_path):
     assert len(images) == page.count("src=") == 5
     assert all(b"<svg" in it and b"HeTL" in it and b"Accuracy" in it for it in images)
     assert "://" not in page
+
+
+def test_a_partly_malformed_file_makes_the_run_incomplete(run, tmp_path, monkeypatch):
+    def only_read(lab):
+        lab.load_kdd("kdd99")
+        claim = Claim("It finds everything.", Verdict.LEAKY, "It finds 12%.")
+        return Findings("farid", "farid's paper", "", ["A split."], [claim], [table()])
+
+    monkeypatch.setattr(papers, "reproduce", reproduce)
+    monkeypatch.setattr("tocsin.evaluation.papers._farid.run", only_read)
+    assert run("farid").status == 0
+    with (tmp_path / "tables/kdd99/corrected").open("a") as file:
+        file.write("1,2,3\n" * 10)
+    result = run("farid")
+    assert result.status == 3 and "corrected: incomplete" in result.err
+    assert "corrected: incomplete" in (tmp_path / "out/index.html").read_text()

@@ -93,3 +93,19 @@ def test_a_site_works_for_a_table_model(tocsin, tmp_path):
     assert pl.read_csv(tmp_path / "s.csv")["attack"].sum() == pytest.approx(80, abs=3)
     lines = tocsin("incidents", "--site", site, "--format", "jsonl").out.splitlines()
     assert sum(json.loads(line)["flows"] for line in lines) == pytest.approx(80, abs=3)
+
+
+def test_a_model_that_could_never_alert_is_refused(tocsin, tmp_path):
+    path, out = table(tmp_path / "t.csv"), tmp_path / "m"
+    pl.read_csv(path).filter(label="normal").write_csv(path)
+    result = tocsin("train", path, "--method", "c45", "--out", out)
+    assert result.status == 2 and "the default method, adaptive" in result.err and not out.exists()
+    assert tocsin("train", path, "--out", out).status == 0
+
+
+def test_taking_zero_for_benign_is_a_warning(tocsin, tmp_path):
+    path = table(tmp_path / "t.csv")
+    pl.read_csv(path).with_columns(label=pl.int_range(240) % 3).write_csv(path)
+    command = "train", path, "--method", "nb", "--out", tmp_path / "m"
+    assert "class 0 of 3" in tocsin(*command).err
+    assert "class 0" not in tocsin(*command, "--benign", 0).err

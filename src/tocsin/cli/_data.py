@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Exit, Option
 
+from tocsin.cli import _completion as completion
 from tocsin.cli import _options as options
 from tocsin.cli._console import INCOMPLETE, account_for, progress, reading, say
 from tocsin.cli._files import check_outputs
@@ -16,6 +17,7 @@ from tocsin.errors import InputError, InputWarning
 if TYPE_CHECKING:
     import polars as pl
 
+    from tocsin.detection.training import Examples
     from tocsin.flows import Inputs
 
 
@@ -72,7 +74,12 @@ def train(
     inputs: options.Inputs,
     out: Annotated[Path, Option(metavar="FILE", help="Where to save the model.")],
     method: Annotated[
-        str, Option(metavar="NAME", help="The method; a wrong name lists them all.")
+        str,
+        Option(
+            metavar="NAME",
+            help="The method; a wrong name lists them all.",
+            autocompletion=completion.methods,
+        ),
     ] = "adaptive",
     label: options.Label = None,
     truth: options.Truth = None,
@@ -119,6 +126,8 @@ def train(
         if str(warning.message).startswith("left out"):
             say(f"warning: {warning.message}")
     asks = not examples.labels.count() and learn.METHODS[method].takes_oracle
+    if examples.labels.count():
+        _check_classes(method, examples, targets, benign)
     oracle = SourceOracle(examples, targets[0]) if asks and targets else None
     with progress(lambda: f"Fitting {method}", quiet=asks):
         model = training.train(
@@ -141,6 +150,27 @@ def train(
         say("This method keeps training rows in the model file; share it as you would the data.")
     if any(incomplete):
         raise Exit(INCOMPLETE)
+
+
+def _check_classes(
+    method: str, examples: "Examples", targets: list["Examples"], benign: str | None
+) -> None:
+    """Refuse to fit what could never alert, and warn where the benign class is a guess."""
+    from tocsin.detection.training import find_benign_label
+    from tocsin.learn import DEFAULT_METHOD, METHODS
+    from tocsin.learn._benign import doubt_about_zero
+
+    find_benign_label(examples, benign)  # refuses labels of which none is benign
+    labels = examples.labels.drop_nulls().unique().to_list()
+    # A method that learns from the target's labels finds its attacks there, or refuses itself.
+    has_others = targets and METHODS[method].needs_target_labels
+    if len(labels) == 1 and method != DEFAULT_METHOD and not has_others:
+        raise InputError(
+            f"{examples.name}: every labelled row is benign, so {method} could never alert; "
+            f"the default method, {DEFAULT_METHOD}, can learn from benign rows alone"
+        )
+    if benign is None and (doubt := doubt_about_zero(labels)):
+        say(f"warning: {examples.name}: {doubt}; confirm or correct that with --benign")
 
 
 def _open_target(paths: list[str], label: str | None, **how: Any) -> "Inputs":

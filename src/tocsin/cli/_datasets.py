@@ -8,6 +8,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
+from tocsin.cli import _completion as completion
 from tocsin.cli._console import INCOMPLETE, progress, say
 from tocsin.cli._files import write_lines
 from tocsin.errors import InputError
@@ -21,6 +22,7 @@ def datasets(
         Argument(
             metavar="[list|download|verify] [NAME...]",
             help="With a name, list gives the citation, terms and families. `all` names every set.",
+            autocompletion=lambda: [*_ACTIONS, *completion.data_sets()],
         ),
     ] = None,
     data: Annotated[

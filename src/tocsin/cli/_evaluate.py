@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 from typer import Exit, Option
 
+from tocsin.cli import _completion as completion
 from tocsin.cli import _options as options
 from tocsin.cli._console import INCOMPLETE, account_for, progress, reading, say
 from tocsin.cli._files import check_outputs, write_lines
@@ -25,6 +26,7 @@ def evaluate(
             metavar="NAME...",
             help="Methods to fit and compare, or all. By default flows are scored with the "
             "built-in model, and anything that calls for training with adaptive.",
+            autocompletion=completion.methods_or_all,
         ),
     ] = None,
     test: Annotated[
@@ -36,6 +38,7 @@ def evaluate(
             metavar="NAME",
             help="How to split: stratified, time, family (leave one attack family out) or network "
             "(leave one INPUT out). [default: stratified]",
+            autocompletion=completion.protocols,
         ),
     ] = None,
     test_size: Annotated[float, Option(metavar="SHARE", help="How much to hold out.")] = 0.3,
@@ -51,8 +54,9 @@ def evaluate(
         str | None,
         Option(
             metavar="SCHEME",
-            help="Group labels: kdd, cic, darpa, unsw, iot23, ctu13, binary, or a CSV file with "
-            "the columns label and family.",
+            help="Group labels: kdd, cic, darpa, unsw, iot23, ctu13, iscx, binary, or a CSV file "
+            "with the columns label and family.",
+            autocompletion=completion.families,
         ),
     ] = None,
     distinct: Annotated[
@@ -84,7 +88,9 @@ def evaluate(
     local: options.Local = None,
     config: options.Config = None,
     sensitivity: options.SensitivityOption = None,
-    as_json: Annotated[bool, Option("--json", help="Write every figure as JSON.")] = False,
+    as_json: Annotated[
+        bool, Option("--json", help="Write every figure as JSON, as --out FILE.json does.")
+    ] = False,
     out: options.OutFile = None,
     report: options.ReportFile = None,
 ) -> None:
@@ -143,6 +149,7 @@ def evaluate(
     if any(incomplete):
         found.warnings.insert(0, "Part of the input could not be read, and is not in the figures.")
 
+    as_json = as_json or (out is not None and out.suffix.lower() == ".json")
     write_lines([json.dumps(found.to_dict(), indent=2)] if as_json else shown.lines(found), out)
     if report:
         shown.write_page(found, report, inputs=paths, test=test or ())

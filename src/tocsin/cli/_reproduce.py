@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
+from tocsin.cli import _completion as completion
 from tocsin.cli._console import INCOMPLETE, progress, say
 from tocsin.cli._files import write_lines
 from tocsin.errors import InputError
@@ -12,7 +13,12 @@ from tocsin.errors import InputError
 
 def reproduce(
     paper: Annotated[
-        str, Argument(metavar="PAPER", help="farid, shen, cirafid, actradaboost, zhao or all.")
+        str,
+        Argument(
+            metavar="PAPER",
+            help="farid, shen, cirafid, actradaboost, zhao or all.",
+            autocompletion=completion.papers,
+        ),
     ],
     out: Annotated[
         Path, Option(metavar="DIR", help="For the page and the tables. Other papers' are kept.")
@@ -65,6 +71,7 @@ def reproduce(
             continue
         for warning in findings.warnings:
             say(f"warning: {warning}")
+        failed |= findings.incomplete
         # Saved at once, so that stopping a long run loses only the paper in hand.
         folder.save(findings)
         with progress(lambda: "Drawing the plots"):

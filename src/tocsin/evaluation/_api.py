@@ -1,11 +1,13 @@
 """Evaluation from Python. The command line opens its inputs here too."""
 
+import re
 import warnings
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from tocsin.detection.settings import Settings
-from tocsin.errors import InputWarning
+from tocsin.errors import InputError, InputWarning
 from tocsin.evaluation._contenders import BUILT_IN, Contender, as_contenders
 from tocsin.evaluation._data import Data
 from tocsin.evaluation._reading import Reading
@@ -15,6 +17,16 @@ from tocsin.evaluation.plan import Plan
 from tocsin.flows import Paths
 from tocsin.flows.truth import Truth, read_truth
 from tocsin.learn import DEFAULT_METHOD
+
+# Messages are written for the command line. These are its options' names in Python.
+_KEYWORDS = {
+    "--benign": "benign_label=",
+    "--distinct": "distinct=True",
+    "--families kdd": 'families="kdd"',
+    "--time row": 'time="row"',
+    **{f"--{it}": f"{it}=" for it in ("families", "label", "test", "time", "truth", "verdicts")},
+}
+_FLAG = re.compile(rf"(?<= )({'|'.join(_KEYWORDS)})\b")
 
 
 def evaluate(
@@ -53,7 +65,8 @@ def evaluate(
     sides = [Data.of("X", X, y, times, networks)]
     if test is not None:
         sides.append(Data.of("test", *test))
-    return _warned(run(as_contenders(methods), sides, Plan(**options)))
+    with _errors_for_python():
+        return _warned(run(as_contenders(methods), sides, Plan(**options)))
 
 
 def evaluate_inputs(
@@ -87,15 +100,23 @@ def evaluate_inputs(
     plan = Plan(**options)
     chosen = [] if methods is None else as_contenders(methods)
     labeller = truth if truth is None or isinstance(truth, Truth) else read_truth(truth)
-    reading = open_for_evaluation(
-        inputs, test, chosen, plan, label=label, flows=flows or bool(truth), keep=keep, time=time
-    )
-    sides = reading.read(Settings().overridden(local=local), labeller)
-    for opened in reading.opened:
-        opened.warn()
-    if labeller:
-        labeller.check()
-    return _warned(run(chosen or default_contenders(sides, plan), sides, plan))
+    with _errors_for_python():
+        reading = open_for_evaluation(
+            inputs,
+            test,
+            chosen,
+            plan,
+            label=label,
+            flows=flows or bool(truth),
+            keep=keep,
+            time=time,
+        )
+        sides = reading.read(Settings().overridden(local=local), labeller)
+        for opened in reading.opened:
+            opened.warn()
+        if labeller:
+            labeller.check()
+        return _warned(run(chosen or default_contenders(sides, plan), sides, plan))
 
 
 def open_for_evaluation(
@@ -127,7 +148,22 @@ def default_contenders(sides: list[Data], plan: Plan) -> list[Contender]:
     return as_contenders(BUILT_IN if sides[0].traffic and not trains else DEFAULT_METHOD)
 
 
+def _for_python(message: str) -> str:
+    return _FLAG.sub(lambda flag: f"`{_KEYWORDS[flag[0]]}`", message)
+
+
+@contextmanager
+def _errors_for_python() -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        error.args = (_for_python(str(error)),)
+        raise
+
+
 def _warned(found: Evaluation) -> Evaluation:
+    found.warnings = [*map(_for_python, found.warnings)]
+    found.notes = [*map(_for_python, found.notes)]
     for message in (*found.warnings, *(f"{name}: {cause}" for name, cause in found.failed.items())):
         warnings.warn(message, InputWarning, stacklevel=3)
     return found

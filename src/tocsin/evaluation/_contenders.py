@@ -62,6 +62,13 @@ class Contender:
         methods = {it.estimator: it for it in learn.METHODS.values()}
         return next((methods[kind] for kind in kinds if kind in methods), None)
 
+    @property
+    def benign_labels(self) -> list[Any]:
+        """Those that an estimator, or any part of it, was given."""
+        parameters = self.subject.get_params() if hasattr(self.subject, "get_params") else {}
+        named = (it for name, it in parameters.items() if name.split("__")[-1] == "benign_label")
+        return [label for label in named if label is not None]
+
     def takes(self, what: str) -> bool:
         return bool(getattr(self.method, what, False))
 
@@ -84,6 +91,9 @@ class Contender:
             piped = any(name.split("__")[-1] == "steps" for name in parameters)
             prepare = not (own or piped) and _has_text_or_gaps(train.seen)
         if is_outlier_detector(estimator):
+            if not hasattr(estimator, "decision_function"):
+                hint = "; set novelty=True" if "novelty" in parameters else ""
+                raise InputError(f"{self.name}: cannot score rows that it was not fitted on{hint}")
             return _Outliers(estimator, benign_target, prepare)
         return learn.TableClassifier(estimator, random_state=seed) if prepare else estimator
 

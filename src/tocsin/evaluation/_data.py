@@ -13,14 +13,15 @@ from tocsin.detection.training import Examples, find_benign_label
 from tocsin.errors import InputError
 from tocsin.evaluation import splits
 from tocsin.evaluation.families import SCHEMES, to_families
-from tocsin.evaluation.metrics import as_labels
+from tocsin.evaluation.metrics import as_labels, label_text
 from tocsin.evaluation.plan import Plan
 from tocsin.features.matrix import SITE_COLUMNS
-from tocsin.kernels.encoding import column_names, is_frame
+from tocsin.kernels.encoding import column_names, is_frame, table_column
+from tocsin.learn._benign import label_key
 
 ATTACK = "attack"
 MAX_CLASSES = 1000
-_BENIGN_WORDS = ("benign", "normal", "normal.", "0", "0.0", "false")
+_BENIGN_WORDS = ("benign", "normal", "normal.", "0", "false")
 
 
 @dataclass(frozen=True)
@@ -40,9 +41,9 @@ class Data:
         X = X if is_frame(X) else np.asarray(X)
         if len(X.shape) != 2 or not all(X.shape):
             raise InputError(f"{name}: expected rows and columns, found the shape {X.shape}")
-        if y is None:
+        columns = {"label": as_labels([] if y is None else y)}
+        if not columns["label"].count():
             raise InputError(f"{name}: has no labels")
-        columns = {"label": as_labels(y)}
         if times is not None:
             columns["time"] = pl.Series(np.asarray(times).tolist(), nan_to_null=True)
             if columns["time"].dtype == pl.String:
@@ -89,14 +90,22 @@ class Data:
 
     def joined(self, other: "Data") -> Self:
         """These rows and then the other's, which has the same columns."""
+        more = other.X
+        if is_frame(self.X) and type(more) is not type(self.X):
+            columns = {name: table_column(more, at) for at, name in enumerate(self.X.columns)}
+            more = type(self.X)(
+                columns
+                if isinstance(self.X, pl.DataFrame)
+                else {name: values.to_numpy() for name, values in columns.items()}
+            )
         if isinstance(self.X, pl.DataFrame):
-            X: Any = pl.concat([self.X, other.X], how="vertical_relaxed")
+            X: Any = pl.concat([self.X, more], how="vertical_relaxed")
         elif is_frame(self.X):
             import pandas as pd
 
-            X = pd.concat([self.X, other.X], ignore_index=True)
+            X = pd.concat([self.X, more], ignore_index=True)
         else:
-            X = np.vstack([self.X, other.X])
+            X = np.vstack([self.X, more])
         return replace(self, X=X, rows=pl.concat([self.rows, other.rows], how="diagonal_relaxed"))
 
 
@@ -116,18 +125,18 @@ class Labels:
     """One vocabulary for the training data, the test data and what a saved model predicts."""
 
     benign: str
-    spellings: Mapping[str, str]  # from a label in lower case
+    spellings: Mapping[str, str]  # from a label's `label_key`
     families: str | Mapping[Any, str] | None
 
     @classmethod
     def settle(cls, sides: list[Data], plan: Plan, models: list[Model]) -> Self:
-        """Labels that differ only in letter case take the training data's commonest spelling."""
+        """Labels that share a `label_key` take the training data's commonest spelling."""
         if bare := [side.name for side in sides if not side.y.count()]:
             raise InputError(
                 f"{bare[0]}: no labels; name their column with --label, or give --truth"
             )
         counts = [side.y.drop_nulls().value_counts().sort("count", "label") for side in sides]
-        spellings = {name.lower(): name for name in pl.concat(counts[::-1])["label"]}
+        spellings = {label_key(name): name for name in pl.concat(counts[::-1])["label"]}
         if len(spellings) > MAX_CLASSES:
             raise InputError(
                 f"{sides[0].name}: has {len(spellings):,} different labels, over the limit of "
@@ -135,7 +144,7 @@ class Labels:
             )
         benign = _find_benign(sides[0], spellings, plan.benign_label, models)
         # One data set says "normal" where another says "BENIGN".
-        synonyms = [benign.lower(), *(_BENIGN_WORDS if plan.benign_label is None else ())]
+        synonyms = [label_key(benign), *(_BENIGN_WORDS if plan.benign_label is None else ())]
         if isinstance(plan.families, str):
             benign = next(iter(SCHEMES.get(plan.families, [benign])))
         elif plan.families:
@@ -144,7 +153,7 @@ class Labels:
 
     def translate(self, labels: pl.Series, *, strict: bool = False) -> pl.Series:
         met = labels.drop_nulls().unique()
-        labels = labels.replace({name: self.spellings.get(name.lower(), name) for name in met})
+        labels = labels.replace({name: self.spellings.get(label_key(name), name) for name in met})
         if self.families == "binary":
             return labels.set((labels != self.benign).fill_null(False), ATTACK)
         return to_families(labels, self.families, strict=strict) if self.families else labels
@@ -156,11 +165,18 @@ def _find_benign(data: Data, spellings: dict[str, str], given: Any, models: list
             return next((name for name in usual if (data.y == name).any()), usual[0])
         # A saved model knows its own word, and may be scored on nothing but attacks.
         for model in models:
-            if data.traffic or {name.lower() for name in class_names(model)} & set(spellings):
+            if data.traffic or {*map(label_key, class_names(model))} & set(spellings):
                 return str(model.about.benign_label)
     present = pl.Series(list(spellings.values()), dtype=pl.String)
     examples = Examples("table", data.name, pl.DataFrame(), present)
-    return find_benign_label(examples, None if given is None else str(given))
+    wanted = None if given is None else spellings.get(label_key(given), label_text(given))
+    return find_benign_label(examples, wanted)
+
+
+def unusual_benign(stated: list[Any], sides: list[Data]) -> Any:
+    """The first of the methods' own benign labels that rows have, but would not be guessed."""
+    present = {label_key(name) for side in sides for name in side.y.drop_nulls().unique()}
+    return next((it for it in stated if label_key(it) in present - {*_BENIGN_WORDS}), None)
 
 
 def class_names(model: Model) -> list[str]:
@@ -169,12 +185,16 @@ def class_names(model: Model) -> list[str]:
 
 def make_ready(sides: list[Data], labels: Labels, plan: Plan) -> list[Data]:
     """Keep the labelled rows, translate their labels and number their copies."""
+    originals = dict(sides[0].originals)
+    if all(type(it) in (int, float) for name, it in originals.items() if name is not None):
+        # Verdicts may bring a numbered class that training lacks.
+        originals = {**sides[-1].originals, **originals} if originals else {}
     ready = []
     for side in sides:
         if side.y.has_nulls():
             side = side.take(np.flatnonzero(side.y.is_not_null()))
         side = side.having(label=labels.translate(side.y, strict=True))
-        ready.append(replace(side, originals={} if plan.families else sides[0].originals))
+        ready.append(replace(side, originals={} if plan.families else originals))
 
     alike = ready if len(ready) == 1 else on_shared_columns(*ready)
     if alike:

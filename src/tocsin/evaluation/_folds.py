@@ -1,7 +1,8 @@
 """The folds of each protocol."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from tocsin.errors import InputError
 from tocsin.evaluation import splits
 from tocsin.evaluation._data import Data
 from tocsin.evaluation.plan import Plan
+from tocsin.kernels.encoding import column_names
 
 
 @dataclass
@@ -30,8 +32,19 @@ class Fold:
         }
 
 
-def folds(sides: list[Data], benign: str, plan: Plan, seed: int, *, trains: bool) -> Iterator[Fold]:
-    """Rows come in random order, since their place in a file often tells their class."""
+def folds(
+    sides: list[Data],
+    benign: str,
+    plan: Plan,
+    seed: int,
+    *,
+    trains: bool,
+    views: Sequence[Sequence[str]] = (),
+) -> Iterator[Fold]:
+    """Rows come in random order, since their place in a file often tells their class.
+
+    `views` are the columns that each contender sees, where that may be only some of the test's.
+    """
     random = np.random.default_rng(seed)
     data = sides[0]
     for name, (train, test) in _positions(sides, benign, plan, seed):
@@ -44,17 +57,29 @@ def folds(sides: list[Data], benign: str, plan: Plan, seed: int, *, trains: bool
         if not trains and len(sides) == 1:
             train, left_out = train[:0], 0
         tested = sides[-1].take(random.permutation(test))
-        asks = _pool(tested, random) if plan.verdicts else np.zeros(len(tested), np.bool_)
+        asks = _pool(tested, views, random) if plan.verdicts else np.zeros(len(tested), np.bool_)
         scored, pool = (tested.take(np.flatnonzero(it)) for it in (~asks, asks))
         yield Fold(name, data.take(random.permutation(train)), scored, pool, left_out)
 
 
-def _pool(test: Data, random: np.random.Generator) -> np.ndarray:
+def _pool(test: Data, views: Sequence[Sequence[str]], random: np.random.Generator) -> np.ndarray:
     """Half of the distinct rows, chosen without their labels. Verdicts see a flow's context too."""
-    groups = splits.distinct_rows(test.X)
+    names = column_names(test.X) or []
+    seen = ([name for name in names if name in view] for view in views)
+    tables = [test.X[columns] if columns else test.X for columns in seen] or [test.X]
+    groups = reduce(_merged, map(splits.distinct_rows, tables))
     if not groups.any():
         raise InputError(f"{test.name}: too few distinct test rows to keep some for verdicts")
     return random.permutation(groups.max() + 1)[groups] % 2 == 1
+
+
+def _merged(groups: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """Groups that keep together the rows that either grouping does."""
+    from scipy.sparse import coo_array, csgraph
+
+    size = len(groups)
+    links = coo_array((np.ones(size), (groups, size + others)), shape=(2 * size, 2 * size))
+    return csgraph.connected_components(links, directed=False)[1][groups]
 
 
 def _positions(

@@ -11,7 +11,7 @@ from tocsin.errors import InputError
 from tocsin.evaluation._contenders import Contender, Outcome, Stopwatch
 from tocsin.evaluation._data import Data, on_shared_columns
 from tocsin.evaluation._folds import Fold
-from tocsin.evaluation.metrics import as_labels, attack_scores
+from tocsin.evaluation.metrics import as_labels, attack_scores, label_text
 from tocsin.evaluation.plan import Plan
 
 ROUND = 10  # questions asked before learning again, as in `tocsin review`
@@ -61,7 +61,7 @@ def outcomes(
             len(asked),
             predicted.set(predicted == str(benign), None),
             attack_scores(estimator, test.X, benign),
-            [str(name) for name in getattr(estimator, "classes_", train.y.unique())],
+            [label_text(name) for name in getattr(estimator, "classes_", train.y.unique())],
             dict(watch.seconds),
         )
 

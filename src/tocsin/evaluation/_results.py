@@ -49,6 +49,8 @@ class Run:
 class Result:
     """One contender's figures: means over folds, and then over seeds. None means undefined.
 
+    In cross-validation, what a confusion matrix gives is read off that of all the folds together.
+
     Attributes
     ----------
     binary : whether it was scored as benign against attack, as it could not have named the attacks
@@ -72,7 +74,7 @@ class Result:
     precision_recall: dict[str, list[float]] | None
 
     @classmethod
-    def of(cls, method: str, runs: list[Run]) -> "Result":
+    def of(cls, method: str, runs: list[Run], *, pool_folds: bool = False) -> "Result":
         last = _by(runs, "stop")[runs[-1].stop]
         binary = any(run.binary for run in last)
         pooled = [reduce(add, (it.confusion for it in same)) for same in _by(last, "seed").values()]
@@ -88,12 +90,13 @@ class Result:
         return cls(
             method,
             binary,
-            **_over_seeds(last, binary),
+            **_over_seeds(last, binary, pool_folds),
             per_class=_per_class(pooled, binary),
             confusion=_confusion(pooled, binary),
             folds=[{"name": k, **_over_seeds(it, binary)} for k, it in _by(last, "fold").items()],
             by_verdicts=[
-                {"verdicts": k, **_over_seeds(it, binary)} for k, it in _by(runs, "stop").items()
+                {"verdicts": k, **_over_seeds(it, binary, pool_folds)}
+                for k, it in _by(runs, "stop").items()
             ],
             roc=roc,
             precision_recall=precision,
@@ -147,14 +150,14 @@ def _by(runs: Iterable[Run], attribute: str) -> dict[Any, list[Run]]:
     return grouped
 
 
-def _over_seeds(runs: list[Run], binary: bool) -> dict[str, Figures]:
+def _over_seeds(runs: list[Run], binary: bool, pool_folds: bool = False) -> dict[str, Figures]:
     names = (*METRICS, *TIMES, "verdicts")
     seeds = []
     for same in _by(runs, "seed").values():
-        folds = [
-            (it.confusion.binary() if binary else it.confusion).summary() | it.figures
-            for it in same
-        ]
+        tables = [it.confusion.binary() if binary else it.confusion for it in same]
+        if pool_folds:  # a fold that lacks a rare class would not be marked down for missing it
+            tables = [reduce(add, tables)] * len(same)
+        folds = [table.summary() | it.figures for table, it in zip(tables, same, strict=True)]
         seeds.append(_mean_and_spread(folds, names)["metrics"])
     return _mean_and_spread(seeds, names)
 

@@ -10,12 +10,13 @@ from tocsin.detection import wording
 from tocsin.errors import InputError
 from tocsin.evaluation import _leaks, _on_flows, _on_tables, kdd
 from tocsin.evaluation._contenders import Contender, Outcome
-from tocsin.evaluation._data import Data, Labels, make_ready, with_shuffled_labels
+from tocsin.evaluation._data import Data, Labels, make_ready, unusual_benign, with_shuffled_labels
 from tocsin.evaluation._folds import Fold, folds
 from tocsin.evaluation._results import Evaluation, Result, Run
-from tocsin.evaluation.metrics import Confusion, Curve
+from tocsin.evaluation.metrics import Confusion, Curve, as_labels
 from tocsin.evaluation.plan import PROTOCOLS, Plan
 from tocsin.kernels.encoding import column_names
+from tocsin.learn._benign import doubt_about_zero
 
 
 def run(
@@ -27,7 +28,7 @@ def run(
     """`given` is the data and then, if there is any, the test data."""
     trains = any(contender.model is None for contender in contenders)
     plan = _settled(plan, contenders, given, trains)
-    labels = Labels.settle(given, plan, [it.model for it in contenders if it.model])
+    labels = _labels(contenders, given, plan)
     sides = make_ready(given, labels, plan)
     chance = (
         trains or plan.verdicts or plan.shuffle_labels or plan.protocol in ("stratified", "family")
@@ -43,9 +44,11 @@ def run(
 
     runs: dict[str, list[Run]] = {contender.name: [] for contender in contenders}
     remarks: list[str] = []
+    seen = (it.model.columns if it.model else column_names(given[0].X) for it in contenders)
+    views = [] if given[0].traffic else list(dict.fromkeys(tuple(it or ()) for it in seen))
     for seed in seeds:
         dealt = with_shuffled_labels(sides, seed) if plan.shuffle_labels else sides
-        for fold in folds(dealt, labels.benign, plan, seed, trains=trains):
+        for fold in folds(dealt, labels.benign, plan, seed, trains=trains, views=views):
             if seed == seeds[0]:
                 found.splits.append(fold.facts())
             for contender in (it for it in contenders if it.name in runs):
@@ -54,15 +57,25 @@ def run(
                 )
                 try:
                     runs[contender.name] += _trial(contender, fold, labels, plan, seed, remarks)
-                except ValueError as error:
+                except Exception as error:
                     cause = _first_line(error).removeprefix(f"{contender.name}: ")
+                    if not isinstance(error, ValueError):
+                        if len(runs) == 1:
+                            raise
+                        cause = f"{type(error).__name__}: {cause}"
                     if len(runs) == 1:
                         raise InputError(f"{contender.name}: {cause}") from error
                     # One method's failure must not cost the others' results.
                     found.failed[contender.name] = cause
                     del runs[contender.name]
-    found.results = [Result.of(name, its) for name, its in runs.items()]
+    found.results = [
+        Result.of(name, its, pool_folds=bool(plan.folds)) for name, its in runs.items()
+    ]
     found.warnings = [*_doubts(found, contenders, sides, plan)]
+    is_stated = plan.benign_label is not None or any(it.benign_labels for it in contenders)
+    doubt = doubt_about_zero(given[0].y.drop_nulls().unique().to_list())
+    if doubt and not is_stated and labels.translate(as_labels([0])).item() == labels.benign:
+        found.warnings.insert(0, f"{doubt.capitalize()}; confirm or correct that with --benign.")
     found.notes = [*_notes(found, contenders, given, sides, plan), *dict.fromkeys(remarks)]
     return found
 
@@ -85,6 +98,22 @@ def _settled(plan: Plan, contenders: list[Contender], given: list[Data], trains:
     if kind == "table" and plan.severity != "low":
         raise InputError("severity: only flows have one")
     return replace(plan, protocol=protocol)
+
+
+def _labels(contenders: list[Contender], given: list[Data], plan: Plan) -> Labels:
+    """A method's own benign label is adopted if the plan has none, and must not contradict it."""
+    models = [it.model for it in contenders if it.model]
+    stated = [(it.name, label) for it in contenders for label in it.benign_labels]
+    if plan.benign_label is None:
+        own = [*(label for _, label in stated), *(it.about.benign_label for it in models)]
+        plan = replace(plan, benign_label=unusual_benign(own, given))
+    labels = Labels.settle(given, plan, models)
+    for name, label in stated:
+        if labels.translate(as_labels([label])).item() != labels.benign:
+            raise InputError(
+                f"{name}: its benign_label is {label!r}, but the evaluation's is {labels.benign}"
+            )
+    return labels
 
 
 def _trial(

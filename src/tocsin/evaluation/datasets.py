@@ -1,28 +1,43 @@
 """The public data sets: where each is kept, whether it is there, and loading it."""
 
 import os
+import warnings
 from collections.abc import Collection
 from pathlib import Path
 
 import polars as pl
 
-from tocsin.errors import InputError
+from tocsin.errors import InputError, InputWarning
 from tocsin.evaluation._catalogue import DATASETS, DataSet
 from tocsin.evaluation.families import SCHEMES, to_families
-from tocsin.flows import open_inputs, read_table
+from tocsin.flows import Inputs, open_inputs, read_table
 
 __all__ = [
     "DATASETS",
     "DataSet",
+    "IncompleteWarning",
     "benign_family",
     "data_folder",
     "files",
     "find",
     "load",
     "presence",
+    "warn_if_incomplete",
 ]
 
 Folder = str | os.PathLike[str] | None
+
+
+class IncompleteWarning(InputWarning):
+    """So much of a file went unread that figures from it are not the data set's."""
+
+
+def warn_if_incomplete(inputs: Inputs) -> None:
+    """Call this once the inputs have been read."""
+    for source in inputs.sources:
+        if source.report.incomplete:
+            message = f"{source.name}: incomplete, so any figures rest on a part of it"
+            warnings.warn(message, IncompleteWarning, stacklevel=3)
 
 
 def data_folder(given: Folder = None) -> Path:
@@ -96,6 +111,7 @@ def load(
     is_table = dataset.folder.startswith("tables/")
     inputs = open_inputs(paths, prefer="table" if is_table else "flows", keep=keep)
     X, y = read_table(inputs, keep=keep)
+    warn_if_incomplete(inputs)
     if y is None:
         raise InputError(f"{paths[0]}: has no labels")
     X, y = X.filter(y.is_not_null()), y.drop_nulls()

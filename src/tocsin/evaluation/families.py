@@ -8,6 +8,7 @@ import polars as pl
 
 from tocsin.errors import InputError
 from tocsin.evaluation import kdd
+from tocsin.evaluation.metrics import label_text
 
 # A scheme maps each family to a pattern of lower-case names. The first family to match is taken.
 _KDD = {
@@ -70,7 +71,7 @@ def to_families(
     A label that a mapping lacks stays as it is. One that a scheme lacks is refused, if `strict`.
     """
     if not isinstance(scheme, str):
-        return labels.replace({str(name): str(family) for name, family in scheme.items()})
+        return labels.replace({label_text(name): label_text(to) for name, to in scheme.items()})
     if scheme not in SCHEMES:
         raise InputError(f"{scheme}: not a scheme of families; choose from {', '.join(SCHEMES)}")
     families = {name: _family(name, scheme) for name in labels.drop_nulls().unique().sort()}

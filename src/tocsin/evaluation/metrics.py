@@ -30,6 +30,12 @@ METRICS = {
 }
 
 
+def label_text(label: Any) -> str:
+    """A label as text. 1.0 is 1, since one gap turns a column of integers into floats."""
+    is_whole = isinstance(label, float | np.floating) and label.is_integer()
+    return str(int(label) if is_whole else label)
+
+
 def as_labels(labels: Any) -> pl.Series:
     """Labels of any type and container, as text."""
     if isinstance(labels, pl.Series) and labels.dtype == pl.String:
@@ -37,8 +43,8 @@ def as_labels(labels: Any) -> pl.Series:
     values = np.asarray(labels, dtype=object)
     if values.ndim != 1:
         raise InputError(f"labels: must be one column, not of shape {values.shape}")
-    texts = [None if it is None or str(it) in ("nan", "<NA>") else str(it) for it in values]
-    return pl.Series(texts, dtype=pl.String)
+    texts = (None if it is None else label_text(it) for it in values)
+    return pl.Series([None if it in ("nan", "<NA>") else it for it in texts], dtype=pl.String)
 
 
 @dataclass(frozen=True)
@@ -63,13 +69,13 @@ class Confusion:
         if len(truth) != len(predicted) or truth.has_nulls() or predicted.has_nulls():
             raise InputError("labels: every row needs one true and one predicted label")
         met = sorted({*truth.unique(), *predicted.unique()})
-        classes = tuple(dict.fromkeys([*order, str(benign), *met]))
+        classes = tuple(dict.fromkeys([*order, label_text(benign), *met]))
         rows, columns = (
             it.cast(pl.Enum(classes)).to_physical().to_numpy().astype(np.intp)
             for it in (truth, predicted)
         )
         counts = np.bincount(rows * len(classes) + columns, minlength=len(classes) ** 2)
-        return cls(classes, counts.reshape(len(classes), -1), str(benign))
+        return cls(classes, counts.reshape(len(classes), -1), label_text(benign))
 
     def __add__(self, other: "Confusion") -> "Confusion":
         classes = tuple(dict.fromkeys(self.classes + other.classes))
@@ -184,7 +190,7 @@ def measure(
     truth = as_labels(truth)
     found = Confusion.of(truth, predicted, benign).summary()
     if score is not None:
-        found |= Curve.of(truth != str(benign), score).summary(budget)
+        found |= Curve.of(truth != label_text(benign), score).summary(budget)
     return {name: found.get(name, np.nan) for name in METRICS}
 
 
@@ -194,7 +200,7 @@ def attack_scores(estimator: Any, X: Any, benign: Any) -> np.ndarray | None:
         return estimator.assess(X)["score"].to_numpy()
     if not hasattr(estimator, "classes_"):
         return None
-    is_benign = np.array([str(name) == str(benign) for name in estimator.classes_])
+    is_benign = np.array([label_text(name) == label_text(benign) for name in estimator.classes_])
     if hasattr(estimator, "predict_proba"):
         return np.asarray(estimator.predict_proba(X))[:, ~is_benign].sum(axis=1)
     if not hasattr(estimator, "decision_function") or not is_benign.any():

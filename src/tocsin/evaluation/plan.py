@@ -32,7 +32,7 @@ class Plan:
     verdicts : also show what up to this many verdicts on the test traffic gain
     seeds, seed : how many times to repeat it all, and the first seed. A seed draws the split and
         replaces every `random_state` of an estimator.
-    benign_label : if it is not benign, normal or 0
+    benign_label : if it is not benign, normal or 0. By default a method's own is adopted.
     families : group labels by one of `families.SCHEMES`, by a mapping, or into "binary"
     budget : the false-alarm rate at which `detection_at_budget` is read
     distinct : keep one copy of each labelled row, and no training copy of a given test row

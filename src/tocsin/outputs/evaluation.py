@@ -93,7 +93,8 @@ def _headline(found: "Evaluation") -> str:
     train, test = (sum(it[side] for it in found.splits) for side in ("train_rows", "test_rows"))
     sizes = f"{wording.counted(test, 'row')} scored"
     if found.splits[1:]:
-        sizes += f" in {len(found.splits)} folds, which count equally"
+        how = "pooled" if found.protocol == "stratified" else "which count equally"
+        sizes += f" in {len(found.splits)} folds, {how}"
     elif train:
         sizes = f"{wording.counted(train, 'training row')}, {sizes}"
     repeats = (
@@ -101,7 +102,8 @@ def _headline(found: "Evaluation") -> str:
     )
     stop = max((it.by_verdicts[-1]["verdicts"] for it in found.results), default=0)
     taught = f", after up to {wording.counted(stop, 'verdict')}" if stop else ""
-    return f"{found.description}: {sizes}. Rates in percent{taught}{repeats}."
+    benign = f"Benign class: {printable(found.benign)}"
+    return f"{found.description}: {sizes}. {benign}. Rates in percent{taught}{repeats}."
 
 
 def _table(

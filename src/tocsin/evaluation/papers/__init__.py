@@ -77,6 +77,7 @@ def reproduce(
         lab = Lab(datasets.data_folder(data), quick, seeds, progress)
         findings: Findings = import_module(f"{__name__}._{paper}").run(lab)
     findings.warnings = list(dict.fromkeys(str(it.message) for it in caught))
+    findings.incomplete = any(it.category is datasets.IncompleteWarning for it in caught)
     findings.quick, findings.version = quick, version("tocsin")
     findings.cpu_seconds = round(time.process_time() - started, 1)
     return findings

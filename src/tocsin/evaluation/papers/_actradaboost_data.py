@@ -7,7 +7,7 @@ import polars as pl
 from tocsin.evaluation import datasets
 from tocsin.evaluation.families import to_families
 from tocsin.evaluation.papers._lab import CLASS_NAMES, NORMAL, Lab, Rows
-from tocsin.flows import read_flows
+from tocsin.flows import Paths, open_inputs, read_flows
 from tocsin.flows.schema import BENIGN
 from tocsin.flows.truth import read_truth
 
@@ -54,7 +54,7 @@ def load_darpa1998(lab: Lab) -> Domains | None:
     days = []
     for capture in [it for it in captures or sample[0] if it.parent in list_in]:
         lab.tell(f"reading DARPA 1998, {capture.parent.name}")
-        flows = read_truth(list_in[capture.parent]).label(read_flows(capture)).drop_nulls("label")
+        flows = read_truth(list_in[capture.parent]).label(_read(capture)).drop_nulls("label")
         days.append(flows.select(*_FLOW_COLUMNS, label=to_families(flows["label"], "darpa")))
     return _divided(pl.concat(days), is_sample) if days else None
 
@@ -66,7 +66,7 @@ def load_iscx2012(lab: Lab) -> Domains | None:
     lab.tell("reading ISCX2012")
     attack = pl.col("ts").dt.day().replace_strict(_ISCX_DAYS, default=None)
     label = pl.when(pl.col("label") == BENIGN).then(pl.lit(NORMAL)).otherwise(attack)
-    flows = read_flows(paths).drop_nulls("label").select(*_FLOW_COLUMNS, label=label)
+    flows = _read(paths).drop_nulls("label").select(*_FLOW_COLUMNS, label=label)
     return _divided(flows.drop_nulls("label"), lab.presence("iscx2012") != "full")
 
 
@@ -75,3 +75,10 @@ def _divided(flows: pl.DataFrame, is_sample: bool) -> Domains | None:
         return None
     rows = Rows(flows.drop("label"), flows["label"].to_numpy().astype(str)).distinct()
     return Domains(*rows.split(0.4, 0), is_sample)
+
+
+def _read(paths: Paths) -> pl.DataFrame:
+    inputs = open_inputs(paths)
+    flows = read_flows(inputs)
+    datasets.warn_if_incomplete(inputs)
+    return flows

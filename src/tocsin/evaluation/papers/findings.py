@@ -83,6 +83,7 @@ class Findings:
     warnings: list[str] = field(default_factory=list)  # of input that was skipped or suspect
     cpu_seconds: float = 0.0
     version: str = ""
+    incomplete: bool = False  # too much of a data file could not be read
 
     def to_json(self) -> str:
         return json.dumps(asdict(self), allow_nan=False)
