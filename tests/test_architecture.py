@@ -12,7 +12,7 @@ SOURCE = Path(tocsin.__file__).parent
 # A part may import only from those in the groups before its own.
 LAYERS = (
     {"errors"},
-    {"files", "text", "threads"},
+    {"files", "memory", "text", "threads"},
     {"kernels"},
     {"learn"},
     {"flows"},

@@ -1,9 +1,7 @@
 """The `tocsin` command. Commands import what they need when they run, so that help is quick."""
 
 import atexit
-import ctypes
 import gc
-import os
 import signal
 import sys
 import traceback
@@ -15,8 +13,7 @@ import typer
 from tocsin.cli import _data, _datasets, _detect, _evaluate, _reproduce, _site, _watch
 from tocsin.cli._console import BAD_INPUT, INCOMPLETE, say
 from tocsin.errors import InputError
-
-_TRIM_THRESHOLD, _MMAP_THRESHOLD, _ARENA_MAX = -1, -3, -8  # from malloc.h
+from tocsin.memory import tune_allocators
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -61,23 +58,11 @@ def _tocsin(
     """
 
 
-def _tune_memory() -> None:
+def main(arguments: list[str] | None = None) -> None:
     # Numba and Polars make many objects on import, which the collector would walk again and again.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
-    # Fresh pages are slow, so Polars' allocator and NumPy's are each to reuse one pool of memory.
-    os.environ.setdefault("_RJEM_MALLOC_CONF", "narenas:1,dirty_decay_ms:1000,muzzy_decay_ms:0")
-    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
-        for parameter, value in (
-            (_ARENA_MAX, 1),
-            (_MMAP_THRESHOLD, 32 << 20),
-            (_TRIM_THRESHOLD, 64 << 20),
-        ):
-            mallopt(parameter, value)
-
-
-def main(arguments: list[str] | None = None) -> None:
-    _tune_memory()
+    tune_allocators(megabytes=32, milliseconds=1000)
     # Leaving by an exception removes temporary files and drafts.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:

@@ -1,7 +1,6 @@
 """`tocsin watch`."""
 
 import os
-import platform
 import shutil
 import signal
 import sys
@@ -17,6 +16,7 @@ from tocsin.cli._console import INCOMPLETE, progress, say
 from tocsin.cli._files import check_outputs, discard, wants_colour
 from tocsin.cli._options import Format
 from tocsin.errors import InputError
+from tocsin.memory import tune_allocators
 
 if TYPE_CHECKING:
     import polars as pl
@@ -59,7 +59,7 @@ def watch(
     config: options.Config = None,
 ) -> None:
     """Detect continuously on growing logs or a capture stream."""
-    _keep_memory_level()
+    tune_allocators(megabytes=4, milliseconds=250)  # they would hoard more as weeks go by
     check_outputs([out, health], [*inputs, model, config], site)
     if "-" in inputs and os.isatty(0):
         raise InputError("stdin: is a terminal; pipe a capture in, as from `tcpdump -U -w -`")
@@ -100,19 +100,6 @@ def watch(
     # A service that was told to stop has not failed, whatever it met on its way.
     if watcher.tally.incomplete and not stopped():
         raise Exit(INCOMPLETE)
-
-
-def _keep_memory_level() -> None:
-    """Have the allocators give freed memory back. Left alone, they hoard more as weeks go by."""
-    if "polars" in sys.modules:  # too late for its allocator, and this is someone else's process
-        return
-    os.environ["_RJEM_MALLOC_CONF"] += ",dirty_decay_ms:250"  # overrides the command line's usual
-    if platform.libc_ver()[0] == "glibc":
-        import ctypes
-
-        trim_threshold, mmap_threshold = -1, -3  # from malloc.h
-        ctypes.CDLL(None).mallopt(mmap_threshold, 4_000_000)
-        ctypes.CDLL(None).mallopt(trim_threshold, 8_000_000)
 
 
 @contextmanager

@@ -1,9 +1,7 @@
 """Handing work to Dask in our own order of urgency."""
 
-import ctypes
 import heapq
 import os
-import platform
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -14,10 +12,9 @@ from queue import Empty, SimpleQueue
 from typing import Any
 
 from tocsin.errors import InputError
+from tocsin.memory import tune_allocators
 
 PATIENCE = 120.0  # seconds to wait while the cluster has no worker
-
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 @dataclass(order=True)
@@ -141,6 +138,4 @@ class _Call:
 @cache
 def _tune_allocator() -> None:
     # Dask has glibc give back each freed array, and mapping them anew takes a third of our time.
-    if platform.libc_ver()[0] == "glibc":
-        for option, size in ((_M_MMAP_THRESHOLD, 32 << 20), (_M_TRIM_THRESHOLD, 128 << 20)):
-            ctypes.CDLL(None).mallopt(option, size)
+    tune_allocators(megabytes=32, milliseconds=1000)
