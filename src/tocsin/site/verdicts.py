@@ -27,7 +27,7 @@ _ANSWERS = {
 _DOUBTFUL = re.compile(
     r"\b(benign|normal|false|fp|not?|non|never|ok(ay)?|fine|good|safe|clean|harmless|legit\w*|"
     r"expected|allow\w*|approve\w*|authori[sz]ed|whitelist\w*|ignore\w*|known|trusted|ours?|"
-    r"maybe|probably|unsure|yes|true|bad|backups?|monitoring)\b|^\w$",
+    r"maybe|probably|unsure|yes|backups?|monitoring)\b|^(\w|true|bad)\W*$",
     re.IGNORECASE,
 )
 
