@@ -32,7 +32,8 @@ with open(sys.argv[1]) as log:
     names = next(line.split()[1:] for line in log if line.startswith("#fields"))
 flows = pandas.read_csv(sys.argv[1], sep="\\t", names=names, comment="#", na_values="-")
 columns = ["id.resp_p", "duration", "orig_pkts", "resp_pkts", "orig_ip_bytes", "resp_ip_bytes"]
-print(joblib.load(sys.argv[2]).predict(flows[columns].fillna(0).to_numpy()).sum())
+forest = joblib.load(sys.argv[2]).set_params(n_jobs=int(sys.argv[3]))
+print(forest.predict(flows[columns].fillna(0).to_numpy()).sum())
 """
 PEER_COLUMNS = ("dst_port", "duration", "src_packets", "dst_packets", "src_bytes", "dst_bytes")
 
@@ -83,13 +84,9 @@ def main():
         for log in ("office", "real", "ten days"):
             commands = {"tocsin detect": [*TOCSIN, "detect", folder / log]}
             if log != "ten days":
-                commands["pandas and a forest"] = [
-                    sys.executable,
-                    "-c",
-                    PEER,
-                    folder / log,
-                    folder / "forest",
-                ]
+                peer = [sys.executable, "-c", PEER, folder / log, folder / "forest"]
+                commands["pandas and a default forest"] = [*peer, "1"]
+                commands["pandas and a forest on both cores"] = [*peer, "-1"]
             for name, command in commands.items():
                 runs = 1 if log == "ten days" else options.runs
                 wall, cpu, memory = min(run(command) for _ in range(runs))

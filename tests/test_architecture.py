@@ -1,4 +1,5 @@
 import ast
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -11,7 +12,7 @@ SOURCE = Path(tocsin.__file__).parent
 
 # A part may import only from those in the groups before its own.
 LAYERS = (
-    {"errors"},
+    {"errors", "_compile_cache"},
     {"files", "memory", "text", "threads"},
     {"kernels"},
     {"learn"},
@@ -63,3 +64,11 @@ def test_imports_run_one_way():
 def test_start_up_imports_nothing_that_it_can_do_without(module, heavy):
     code = f"import sys, {module}; print(*sys.modules)"
     assert not heavy & set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
+
+
+@pytest.mark.parametrize("writable", [True, False])
+def test_with_nowhere_to_write_numba_gets_a_temporary_cache(monkeypatch, writable):
+    monkeypatch.setattr(os, "environ", {})
+    monkeypatch.setattr(os, "access", lambda path, mode: writable or mode == os.F_OK)
+    tocsin.ensure_compile_cache()
+    assert ("NUMBA_CACHE_DIR" in os.environ) != writable

@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from tocsin._compile_cache import ensure_compile_cache
 from tocsin.errors import InputError, InputWarning
 
 if TYPE_CHECKING:
@@ -13,6 +14,8 @@ __all__ = ["InputError", "InputWarning", "detect", "read_flows", "read_table"]
 
 # Loaded on first use, so that `tocsin --help` waits for neither Polars nor Numba.
 _HOMES = {"detect": "tocsin.api", "read_flows": "tocsin.flows", "read_table": "tocsin.flows"}
+
+ensure_compile_cache()
 
 
 def __getattr__(name: str) -> Any:

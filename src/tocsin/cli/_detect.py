@@ -150,8 +150,7 @@ def demo(
         [
             "",
             "Planted: " + "; ".join(attack.name for attack in planted) + ".",
-            "The rest is the office's own monitoring, backups and updates, which one verdict each "
-            "silences.",
+            "The rest is the office's own monitoring, backups and updates. A verdict silences each.",
             "",
             "Try next:",
             "  tocsin detect capture.pcap                 your own capture, log or folder of them",
