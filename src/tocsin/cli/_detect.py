@@ -150,7 +150,7 @@ def demo(
         [
             "",
             "Planted: " + "; ".join(attack.name for attack in planted) + ".",
-            "The rest is the office's own monitoring, backups and updates. A verdict silences each.",
+            "The rest is the office's own monitoring, backups and updates; verdicts silence them.",
             "",
             "Try next:",
             "  tocsin detect capture.pcap                 your own capture, log or folder of them",

@@ -118,6 +118,8 @@ def _apply(finding: Finding, rank: int, rows: np.ndarray, marks: dict[str, np.nd
         trigger = nearest[covered]
         limit = seconds * marks["detail"][rows[trigger]] if finding.paced else seconds
         near = np.abs(end[trigger] - end[covered]) <= limit
+        if finding.runs is not None:
+            near &= finding.runs[trigger] == finding.runs[covered]
         covered, trigger = covered[near], trigger[near]
         for name in ("mark", *measures):
             marks[name][rows[covered]] = marks[name][rows[trigger]]

@@ -48,6 +48,7 @@ class Finding:
     reach: float = 0.0  # how many seconds of earlier flows are marked
     linger: float = 0.0  # and how many of later ones
     paced: bool = False  # reach and linger count in multiples of `detail`, not in seconds
+    runs: NDArray[Any] | None = None  # marks reach only flows with the same value here
 
 
 class Summary(NamedTuple):

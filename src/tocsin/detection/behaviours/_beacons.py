@@ -65,11 +65,19 @@ def _usual_port(flows: Timeline) -> Mask:
     return flows.uses(*services.WEB, *services.MAIL, *services.MESSAGING)
 
 
+def _runs(flows: Timeline) -> np.ndarray:
+    """For each flow, the first of its channel since a pause too long for a beacon."""
+    previous = flows.previous(CHANNEL)
+    begins = (previous < 0) | (flows["end"] - flows["end"][previous] > LONGEST_INTERVAL)
+    return np.where(begins, np.arange(len(flows)), flows.previous(CHANNEL, begins))
+
+
 def _beacon(scene: Scene, kind: Callable[[Timeline], Mask]) -> Finding:
     flows = scene.flows.where(scene.flows["check_in"] & kind(scene.flows))
     needed = max(12, round(CHECK_INS * scene.strictness))
     interval, steady, lasting, traffic, punctual = np.zeros((5, len(flows)))
-    count = flows.total(CHANNEL, np.inf)
+    runs, count = _runs(flows), flows.total(CHANNEL, np.inf)
+    count -= count[runs] - 1
     # A long channel is tested on a quarter of its flows, whose marks reach all the others.
     due = flows["open"] & ((count <= 2 * needed) | (flows["fingerprint"] % np.uint64(4) == 0))
     # More jitter takes more check-ins to tell from chance.
@@ -104,7 +112,16 @@ def _beacon(scene: Scene, kind: Callable[[Timeline], Mask]) -> Finding:
     odd_and_ours = ~usual & (flows["direction"] == OUTBOUND) & flows["tcp"] & ~flows["login"]
     level = np.select([routine, odd_and_ours], [LOW, HIGH], MEDIUM)
     return Finding(
-        flows, CHANNEL, excess, level, steady, interval, 2 * needed, linger=20, paced=True
+        flows,
+        CHANNEL,
+        excess,
+        level,
+        steady,
+        interval,
+        2 * needed,
+        linger=20,
+        paced=True,
+        runs=runs,
     )
 
 
