@@ -11,7 +11,7 @@ from functools import cache
 import numpy as np
 import pandas as pd
 import polars as pl
-from joblib import Parallel, delayed, parallel_config
+from joblib import parallel_config
 from sklearn.base import clone
 from sklearn.decomposition import PCA
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
@@ -123,7 +123,7 @@ def main():
     methods = parser.parse_args().methods
     names = [*dict.fromkeys(PEER_OF[name] for name in methods), *methods]
     with parallel_config("loky", inner_max_num_threads=1):
-        found = Parallel(2, batch_size=1)(delayed(in_containers)(name) for name in names)
+        found = [in_containers(name) for name in names]
     times = dict(zip(names, found, strict=True))
     header = ["Method", "Counterpart", "Predict 1"]
     for fitted, predicted in SIZES:
