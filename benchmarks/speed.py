@@ -29,7 +29,7 @@ PARTS = {
     "weka": ("classifiers_weka.py", False),
     "transfer": ("transfer_speed.py", False),
     "web": ("web_pages.py", False),
-    "watch": ("watch_speed.py", False),
+    "watch": ("watch_speed.py", True),
     "cluster": ("cluster_speed.py", True),
 }
 
