@@ -11,7 +11,6 @@ from functools import cache
 import numpy as np
 import pandas as pd
 import polars as pl
-from joblib import parallel_config
 from sklearn.base import clone
 from sklearn.decomposition import PCA
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
@@ -25,6 +24,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, KBinsDiscretizer, StandardScaler
 from sklearn.svm import SVC, LinearSVC
 from sklearn.tree import DecisionTreeClassifier
+from threadpoolctl import threadpool_limits
 
 from tocsin.evaluation import datasets
 from tocsin.learn import METHODS, make_method
@@ -122,7 +122,7 @@ def main():
     parser.add_argument("methods", nargs="*", default=list(METHODS))
     methods = parser.parse_args().methods
     names = [*dict.fromkeys(PEER_OF[name] for name in methods), *methods]
-    with parallel_config("loky", inner_max_num_threads=1):
+    with threadpool_limits(1):
         found = [in_containers(name) for name in names]
     times = dict(zip(names, found, strict=True))
     header = ["Method", "Counterpart", "Predict 1"]
