@@ -33,6 +33,11 @@ def _unjudged(flows: pl.DataFrame) -> pl.DataFrame:
     return flows.with_columns(**{name: np.zeros(len(flows), it) for name, it in absent.items()})
 
 
+def _time_reached(flows: pl.DataFrame) -> float:
+    """Nearly the latest end of sorted flows, so that one wild clock does not age all the others."""
+    return flows["end"][(len(flows) - 1) * 99 // 100]
+
+
 class History:
     """Holds each flow for as long as a later one could change its mark, and then lets it go."""
 
@@ -70,15 +75,9 @@ class History:
                 whole[name][recent.positions[fresh]] = values[fresh]
         behaviours.mark(behaviours.Scene(flows, min(since, first), self.baselines, self.strictness))
 
-        # One record with a wild clock must not age all the others.
-        now = arrivals["end"][(len(arrivals) - 1) * 99 // 100]
-        flows["kept"] = self._worth_keeping(flows, now)
-        judged = (
-            *CONTEXT_COLUMNS * self.adds_context,
-            *behaviours.ROLES,
-            *behaviours.MARKS,
-            "kept",
-        )
+        flows["kept"] = self._worth_keeping(flows, _time_reached(arrivals))
+        context = CONTEXT_COLUMNS if self.adds_context else ()
+        judged = (*context, *behaviours.ROLES, *behaviours.MARKS, "kept")
         pick = slice(None) if flows is whole else original
         columns = frame.drop("fresh").to_dict() | {"repeat": pl.Series("repeat", whole["repeat"])}
         return columns | {name: pl.Series(name, whole[name][pick]) for name in judged}
@@ -93,8 +92,7 @@ class History:
         held = self.flows.with_columns(fresh=False)
         frame = pl.concat([held, arrivals.select(held.columns)])
         if first < latest:
-            reached = self.flows["end"][(len(self.flows) - 1) * 99 // 100]  # spares a wild clock
-            self.late += int((arrivals["end"] < reached - LATENESS).sum())
+            self.late += int((arrivals["end"] < _time_reached(self.flows) - LATENESS).sum())
             frame = frame.sort("end", maintain_order=True)
         return frame, max(first, latest - LATENESS)
 

@@ -70,7 +70,6 @@ def train(
     benign_label: str | None = None,
     target: Examples | None = None,
     oracle: Callable[[Any], Any] | None = None,
-    sample_weight: Any = None,
     seed: int = 0,
 ) -> Model:
     """Fit one of `tocsin.learn.METHODS`. An `oracle` labels the rows of an unlabelled source."""
@@ -97,7 +96,7 @@ def train(
     def features(of: Examples) -> pl.DataFrame:
         return of.features.drop(SITE_COLUMNS) if of.kind == "flows" and not adapts else of.features
 
-    extra: dict[str, Any] = {} if sample_weight is None else {"sample_weight": sample_weight}
+    extra: dict[str, Any] = {}
     if target is not None:
         if takes.needs_target_labels and target.labels.count():
             target = target.labelled()

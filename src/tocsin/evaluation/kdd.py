@@ -28,9 +28,6 @@ COST = np.array(
     [[0, 1, 2, 2, 2], [1, 0, 2, 2, 2], [2, 1, 0, 2, 2], [3, 2, 2, 0, 2], [4, 2, 2, 2, 0]]
 )
 
-#: The mean cost of the contest's winning entry.
-WINNING_COST = 0.2331
-
 
 def to_families(labels: Iterable[str], families: Mapping[str, str] = FAMILIES) -> np.ndarray:
     """Each label's class. A label is an attack type or a class, with or without the final dot."""

@@ -57,11 +57,6 @@ class Encoding:
         """For each column, whether it holds category codes."""
         return np.array([name in self.categories for name in self.columns], dtype=bool)
 
-    @property
-    def n_categories(self) -> np.ndarray:
-        """For each column, how many categories it has; 0 for a column of numbers."""
-        return np.array([len(self.categories.get(name, ())) for name in self.columns], np.int64)
-
     def extended(self, X: Any) -> "Encoding":
         """A copy that also knows the new categories in X. Known ones keep their codes."""
         table = X if is_frame(X) else _as_matrix(X)
