@@ -12,7 +12,7 @@ from tocsin.cli import _options as options
 from tocsin.cli._console import INCOMPLETE, account_for, progress, reading, say
 from tocsin.cli._files import check_outputs
 from tocsin.cli._truth import account_for_truth, open_truth
-from tocsin.errors import InputError, InputWarning
+from tocsin.errors import ColumnsWarning, InputError, InputWarning
 
 if TYPE_CHECKING:
     import polars as pl
@@ -44,11 +44,7 @@ def flows(
     opened = open_inputs(inputs, label=label)
     check_outputs([out], [*(source.name for source in opened.sources), *(truth or ())])
     labeller = open_truth(truth, truth_zone, truth_rest)
-    for source in [it for it in opened.sources if it.kind != "flows"]:
-        if source.name in inputs or len(opened.sources) == 1:
-            raise InputError(f"{source.name}: a table, not flows with addresses and times")
-        opened.sources.remove(source)
-        opened.passed_over.append((source.name, "a table, not flows"))
+    opened.keep_only("flows", "not flows with addresses and times")
 
     def batches() -> "Iterator[pl.DataFrame]":
         if labeller:
@@ -123,7 +119,7 @@ def train(
     incomplete = [account_for(side) for side in sides]
     account_for_truth(labeller)
     for warning in caught:
-        if str(warning.message).startswith("left out"):
+        if warning.category is ColumnsWarning:
             say(f"warning: {warning.message}")
     asks = not examples.labels.count() and learn.METHODS[method].takes_oracle
     if examples.labels.count():

@@ -11,23 +11,14 @@ from tocsin.flows import Inputs, Paths, Source, open_inputs
 from tocsin.flows.schema import FLOW_SCHEMA
 
 
-def open_for(model: Model, paths: Paths, label: str | None = None) -> Inputs:
+def open_for(model: Model, paths: Paths) -> Inputs:
     """Open inputs as the kind that the model takes. A folder's other files are passed over."""
-    kind = model.about.kind
-    inputs = open_inputs(paths, label=label, prefer=kind, keep=model.about.kept)
-    misfits = [it for it in inputs.sources if it.kind != kind and not it.report.failure]
-    named = {str(it) for it in paths} if isinstance(paths, list | tuple) else {str(paths)}
-    for source in misfits:
-        cause = (
-            "a table, but this is a flow model; fit a table model with `tocsin train` and give it "
-            "with --model"
-            if kind == "flows"
-            else "holds flows, but this model was trained on a table"
-        )
-        if source.name in named or len(misfits) == len(inputs.sources):
-            raise InputError(f"{source.name}: {cause}")
-        inputs.passed_over.append((source.name, cause.partition(";")[0]))
-    inputs.sources = [it for it in inputs.sources if it not in misfits]
+    inputs = open_inputs(paths, prefer=model.about.kind, keep=model.about.kept)
+    if model.about.kind == "flows":
+        advice = "fit a table model with `tocsin train` and give it with --model"
+        inputs.keep_only("flows", "but this is a flow model", advice)
+    else:
+        inputs.keep_only("table", "but this model was trained on a table")
     return inputs
 
 

@@ -1,7 +1,8 @@
 """Inputs of every supported format, as flows or as tables."""
 
+from tocsin.flows._captures import is_capture
 from tocsin.flows._following import LineParser
-from tocsin.flows._inputs import Inputs, Paths, open_inputs
+from tocsin.flows._inputs import Inputs, Paths, common_kind, open_inputs, path_names
 from tocsin.flows._read import read_flows, read_table
 from tocsin.flows._remote import storage_errors
 from tocsin.flows._sources import Source
@@ -24,9 +25,12 @@ __all__ = [
     "Source",
     "Stream",
     "canonical_address",
+    "common_kind",
     "decompressed",
     "from_spreadsheet",
+    "is_capture",
     "open_inputs",
+    "path_names",
     "read_flows",
     "read_table",
     "spreadsheet_safe",

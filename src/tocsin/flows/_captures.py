@@ -1,6 +1,5 @@
 """Captures as sources. Those given together share a meter, as a rotated capture must."""
 
-import re
 from collections.abc import Iterator
 from typing import BinaryIO, cast
 
@@ -11,8 +10,16 @@ from tocsin.flows._sources import Source
 from tocsin.flows._streams import Stored, UnreadableError
 from tocsin.flows.report import ReadReport
 
-# pcap in either byte order and any variant, and pcapng. Asking the meter would import Numba.
-CAPTURE_MAGIC = re.compile(rb"\xa1\xb2..|..\xb2\xa1|\x0a\x0d\x0d\x0a", re.S)
+# The meter takes these from here, because importing it just to recognise a file would load Numba.
+# pcap's magic numbers -> time units in a second, bytes in a packet's header.
+PCAP_VARIANTS = {0xA1B2C3D4: (10**6, 16), 0xA1B23C4D: (10**9, 16), 0xA1B2CD34: (10**6, 24)}
+PCAPNG_SECTION = 0x0A0D0D0A
+
+
+def is_capture(head: bytes) -> bool:
+    """Whether an input that starts with these bytes (four are enough) is pcap or pcapng."""
+    magics = (*PCAP_VARIANTS, PCAPNG_SECTION)
+    return any(int.from_bytes(head[:4], order) in magics for order in ("big", "little"))
 
 
 class CaptureRun:
@@ -21,24 +28,26 @@ class CaptureRun:
     def __init__(self) -> None:
         self.sources: list[CaptureSource] = []
         self._batches: Iterator[tuple[ReadReport, pl.DataFrame]] = iter(())
-        self._waiting: tuple[ReadReport, pl.DataFrame] | None = None
-        self._expected: tuple[int, bool] | None = None
+        self._waiting: tuple[ReadReport, pl.DataFrame] | None = None  # a later capture's batch
+        self._in_turn: tuple[int, bool] | None = None  # the call for which the meter can carry on
 
     def batches(self, source: "CaptureSource", statistics: bool) -> Iterator[pl.DataFrame]:
+        """One capture's flows. Out of turn, the meter starts afresh from that capture."""
         from tocsin.flows.capture import read_capture
 
         index = self.sources.index(source)
-        if self._expected != (index, statistics):
+        if self._in_turn != (index, statistics):
             self._batches = read_capture(self._streams(index), statistics=statistics)
             self._waiting = None
-        self._expected = None
+        self._in_turn = None  # in case the caller stops early
         while item := self._waiting or next(self._batches, None):
-            self._waiting = None
-            if item[0] is not source.report:
+            report, batch = item
+            if report is not source.report:
                 self._waiting = item
                 break
-            yield item[1]
-        self._expected = (index + 1, statistics)
+            self._waiting = None
+            yield batch
+        self._in_turn = (index + 1, statistics)
 
     def _streams(self, first: int) -> Iterator[tuple[BinaryIO, ReadReport]]:
         for source in self.sources[first:]:

@@ -6,9 +6,7 @@ import polars as pl
 
 from tocsin.errors import InputError
 from tocsin.flows._flow_reader import FlowReader
-from tocsin.flows._layouts.base import LineLayout
-from tocsin.flows._layouts.json_text import JsonArray
-from tocsin.flows._recognise import Request, choose_reader, text_layout
+from tocsin.flows._recognise import Request, choose_reader, has_record_lines, text_layout
 from tocsin.flows._streams import UnreadableError, UnrecognisedError, whole_lines
 from tocsin.flows.report import ReadReport
 from tocsin.flows.schema import FLOW_SCHEMA
@@ -41,8 +39,7 @@ class LineParser:
             reader = choose_reader(layout, Request(label))
         except (UnreadableError, UnrecognisedError) as error:
             raise InputError(f"{name}: {error}") from error
-        by_line = isinstance(layout, LineLayout) and not isinstance(layout, JsonArray)
-        if not (by_line and isinstance(layout, LineLayout) and isinstance(reader, FlowReader)):
+        if not (has_record_lines(layout) and isinstance(reader, FlowReader)):
             raise InputError(f"{name}: {reader.format} is not a flow log that can be followed")
         self.report = ReadReport(name, reader.format, records=resume_at or 0)
         self._layout, self._reader = layout, reader

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Literal
 
 from tocsin.errors import InputError, InputWarning
-from tocsin.flows._captures import CAPTURE_MAGIC, CaptureRun, CaptureSource
+from tocsin.flows._captures import CaptureRun, CaptureSource, is_capture
 from tocsin.flows._layouts import parquet
 from tocsin.flows._recognise import UNKNOWN, Request, choose_reader, text_layout
 from tocsin.flows._remote import Remote, locate
@@ -21,13 +21,32 @@ Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
 # A file that is named like a sensor's output and holds only noise was ruined, not left there.
 _FLOW_NAME = re.compile(r"^conn\..*log|^eve.*\.json|\.(pcap(ng)?|binetflow)\d*(\.[a-z2]{2,3})?$")
+_REPEAT = "the same file as"
 
 
 @dataclass
 class Inputs:
+    """What `open_inputs` found."""
+
     sources: list[Source] = field(default_factory=list)
     passed_over: list[tuple[str, str]] = field(default_factory=list)  # a name and the cause
     request: Request = field(default_factory=Request)
+    named: set[str] = field(default_factory=set)  # the sources that were not found in a folder
+
+    def keep_only(self, kind: Literal["flows", "table"], objection: str, advice: str = "") -> None:
+        """Pass over a folder's inputs of the other kind. The `objection` follows what each is.
+
+        One that the user named is refused instead, with the `advice`. So is the first, if no input
+        would be left.
+        """
+        misfits = [it for it in self.sources if it.kind != kind and not it.report.failure]
+        for source in misfits:
+            what = "flows" if source.kind == "flows" else "a table"
+            cause = f"{what} ({source.report.format}), {objection}"
+            if source.name in self.named or len(misfits) == len(self.sources):
+                raise InputError(f"{source.name}: {cause}" + (f"; {advice}" if advice else ""))
+            self.passed_over.append((source.name, cause))
+        self.sources = [it for it in self.sources if it not in misfits]
 
     def require_records(self) -> None:
         """After reading, refuse inputs that gave nothing at all, saying why."""
@@ -60,6 +79,19 @@ class Inputs:
             warnings.warn(message, InputWarning, stacklevel=3)
 
 
+def path_names(paths: Paths) -> list[str]:
+    """One path or several, as a list of names."""
+    return list(map(os.fspath, [paths] if isinstance(paths, str | os.PathLike) else paths))
+
+
+def common_kind(sources: Iterable[Source]) -> Literal["flows", "table"]:
+    """The kind that all the readable sources are of. A mixture is refused."""
+    names = {it.kind: it.name for it in sources if not isinstance(it, BrokenSource)}
+    if len(names) > 1:
+        raise InputError(f"{names['table']}: a table cannot be mixed with flows ({names['flows']})")
+    return next(iter(names), "flows")
+
+
 def open_inputs(
     paths: Paths,
     *,
@@ -82,17 +114,11 @@ def open_inputs(
         If a file named in `paths` cannot be read, or a folder holds nothing that can.
     """
     opener = _Opener(Request(label, prefer, (keep,) if isinstance(keep, str) else tuple(keep)))
-    names = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
-    if not names:
+    if not (names := path_names(paths)):
         raise InputError("inputs: none were given")
-    for name in (os.fspath(path) for path in names):
+    for name in names:
         try:
-            path = None if name == "-" else locate(name)
-            if name and path and path.is_dir():
-                opener.add_folder(path)
-            else:
-                # A file:// URL goes by its path, which is how outputs are kept from replacing it.
-                opener.add_file(str(path) if "://" in name else name, path)
+            opener.add(name)
         except (UnreadableError, UnrecognisedError) as error:
             raise InputError(f"{'stdin' if name == '-' else name}: {error}") from error
         except OSError as error:
@@ -103,33 +129,35 @@ def open_inputs(
 class _Opener:
     def __init__(self, request: Request) -> None:
         self.inputs = Inputs(request=request)
-        self._request = request
         self._captures = CaptureRun()
-        self._seen: dict[str, str] = {}
+        self._names: dict[str, str] = {}  # of the files opened so far, by their real paths
 
-    def add_file(self, name: str, path: Path | Remote | None) -> None:
-        if path is not None and not (name and path.exists()):
+    def add(self, name: str) -> None:
+        path = None if name == "-" else locate(name)
+        if path is not None and not (name and path.exists()):  # an empty name would mean "."
             raise UnreadableError("no such file or folder")
-        identity = os.path.realpath(path) if isinstance(path, Path) else name
-        if identity in self._seen:
-            self.inputs.passed_over.append((name, f"the same file as {self._seen[identity]}"))
-            return
-        self.inputs.sources.append(self._open(name if path else "stdin", Stored(path)))
-        self._seen[identity] = name
+        if path is not None and path.is_dir():
+            self._add_folder(path)
+        else:
+            # A file:// URL goes by its path, which is how outputs are kept from replacing it.
+            shown = "stdin" if path is None else str(path) if "://" in name else name
+            self.inputs.named.add(self._add_file(shown, path))
 
-    def add_folder(self, folder: Path | Remote) -> None:
+    def _add_file(self, name: str, path: Path | Remote | None) -> str:
+        """Returns the name of the file's source, which is an earlier one if it was met before."""
+        identity = os.path.realpath(path) if isinstance(path, Path) else name
+        if identity in self._names:
+            self.inputs.passed_over.append((name, f"{_REPEAT} {self._names[identity]}"))
+        else:
+            self.inputs.sources.append(self._open(name, Stored(path)))
+            self._names[identity] = name
+        return self._names[identity]
+
+    def _add_folder(self, folder: Path | Remote) -> None:
         sources, passed_over = self.inputs.sources, self.inputs.passed_over
-        first, first_passed, known = len(sources), len(passed_over), bool(self._seen)
+        first, first_passed = len(sources), len(passed_over)
         for path in self._walk(folder):
-            try:
-                self.add_file(str(path), path)
-            except UnrecognisedError as error:
-                if _FLOW_NAME.search(path.name) and str(error).endswith(UNKNOWN):
-                    sources.append(BrokenSource(str(path), Stored(path), str(error)))
-                else:
-                    passed_over.append((str(path), str(error)))
-            except UnreadableError as error:
-                sources.append(BrokenSource(str(path), Stored(path), str(error)))
+            self._add_found(path)
         found = sources[first:]
         if any(not _is_stray_table(it) and not isinstance(it, BrokenSource) for it in found):
             # An inventory or a list of notes beside the logs is not something to score.
@@ -137,9 +165,21 @@ class _Opener:
                 sources.remove(source)
                 passed_over.append((source.name, "a table of unknown columns with no label"))
         causes = passed_over[first_passed:]
-        if not found and not (known and any("the same file" in cause for _, cause in causes)):
+        if not found and not any(cause.startswith(_REPEAT) for _, cause in causes):
             example = f" ({Path(causes[0][0]).name}: {causes[0][1]})" if causes else ""
             raise UnreadableError(f"the folder holds no capture, flow log or table{example}")
+
+    def _add_found(self, path: Path | Remote) -> None:
+        """What is wrong with one of a folder's files is put on record, and stops nothing."""
+        name = str(path)
+        try:
+            self._add_file(name, path)
+        except (UnreadableError, UnrecognisedError) as error:
+            ruined = _FLOW_NAME.search(path.name) and str(error).endswith(UNKNOWN)
+            if ruined or isinstance(error, UnreadableError):
+                self.inputs.sources.append(BrokenSource(name, Stored(path), str(error)))
+            else:
+                self.inputs.passed_over.append((name, str(error)))
 
     def _walk(self, folder: Path | Remote) -> Iterator[Path | Remote]:
         try:
@@ -162,12 +202,12 @@ class _Opener:
     def _open(self, name: str, stored: Stored) -> Source:
         with stored.open() as stream:
             magic = stream.peek(4)
-            if CAPTURE_MAGIC.match(magic):
+            if is_capture(magic):
                 source: Source = CaptureSource(name, stored, self._captures)
             else:
                 typed = magic == parquet.MAGIC
                 layout = parquet.Parquet(stored, stream) if typed else text_layout(stream.head())
-                source = RecordSource(name, stored, choose_reader(layout, self._request))
+                source = RecordSource(name, stored, choose_reader(layout, self.inputs.request))
         stored.rewind()
         return source
 

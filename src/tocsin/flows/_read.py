@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 import polars as pl
 
-from tocsin.errors import InputError, InputWarning
+from tocsin.errors import ColumnsWarning, InputError
 from tocsin.flows._inputs import Inputs, Paths, open_inputs
 from tocsin.flows._sources import Source
 
@@ -21,12 +21,7 @@ def read_flows(
     told in an `InputWarning`; an input that cannot be used raises `InputError`.
     """
     opened = inputs if isinstance(inputs, Inputs) else open_inputs(inputs, label=label)
-    for source in opened.sources:
-        if source.kind != "flows":
-            raise InputError(
-                f"{source.name}: a table ({source.report.format}), not flows with addresses and "
-                "times; read it with read_table"
-            )
+    opened.keep_only("flows", "not flows with addresses and times", "read it with read_table")
     batches = [
         batch.drop("row")
         for source in opened.sources
@@ -76,5 +71,5 @@ def _shared_columns(tables: dict[str, pl.DataFrame]) -> list[str]:
             raise InputError(f"{name}: its columns are not those of {next(iter(tables))}")
     if lost := [column for column in every if column not in shared]:
         message = f"left out the columns that only some inputs have: {', '.join(lost)}"
-        warnings.warn(message, InputWarning, stacklevel=3)
+        warnings.warn(message, ColumnsWarning, stacklevel=3)
     return shared

@@ -15,10 +15,8 @@ from tocsin.errors import InputError
 from tocsin.flows._captures import CaptureSource
 from tocsin.flows._flow_reader import FlowReader
 from tocsin.flows._inputs import Inputs, open_inputs
-from tocsin.flows._layouts.base import LineLayout
-from tocsin.flows._layouts.json_text import JsonArray
 from tocsin.flows._layouts.parquet import Parquet
-from tocsin.flows._recognise import Request
+from tocsin.flows._recognise import Request, has_record_lines
 from tocsin.flows._sources import BrokenSource, RecordSource, Source
 from tocsin.flows._streams import BLOCK_BYTES, UnreadableError
 from tocsin.flows._tally import MAX_CAUSES, warn
@@ -26,7 +24,8 @@ from tocsin.flows.report import ReadReport
 
 _PARQUET_SAVING = 4  # a flow takes about so many times fewer bytes than in a text log
 _CAPTURE_HEAD = 64 << 10
-_EXAMPLE = re.compile(r"record ([\d,]+): (.*)", re.S)
+_CLEARLY_EARLIER = 2  # seconds; the meter lets the files of one recording overlap by one
+_EXAMPLE = re.compile(r"record ([\d,]+): (.*)", re.S)  # how `reject` locates a malformed record
 
 
 @dataclass
@@ -69,7 +68,9 @@ class Part:
         """Call when all of the part has been read."""
         report = source.report
         if isinstance(source, CaptureSource):
-            rewound = any(it.startswith("steps back in time") for it in report.warnings)
+            from tocsin.flows.capture import STEPS_BACK
+
+            rewound = any(it.startswith(STEPS_BACK) for it in report.warnings)
             return Account(report, separable=not rewound)
         if not (self.stretch and isinstance(source, RecordSource)):
             return Account(report)
@@ -98,6 +99,7 @@ class Division:
 
 
 def _extend(total: ReadReport, part: ReadReport) -> None:
+    """Add the report of an input's next stretch, whose records were numbered from its own start."""
     total.input, total.format, total.unit = part.input, part.format, part.unit
     for message in part.warnings:
         if example := _EXAMPLE.fullmatch(message):
@@ -147,7 +149,7 @@ def _stretches(source: Source, size: int) -> list[tuple[int, int | None]]:
     if isinstance(layout, Parquet) and isinstance(stored.path, Path):
         count = ceil(length * _PARQUET_SAVING / size)
         starts = range(0, layout.rows, max(ceil(layout.rows / max(count, 1)), 1))
-    elif isinstance(layout, LineLayout) and not isinstance(layout, JsonArray):
+    elif has_record_lines(layout):
         # Whole blocks, so that each is parsed just as it is when the file is read from its start.
         stride = size // BLOCK_BYTES * BLOCK_BYTES or size
         starts = range(0, length - stride // 4, stride)
@@ -159,11 +161,13 @@ def _stretches(source: Source, size: int) -> list[tuple[int, int | None]]:
 def _recordings(inputs: Inputs, places: list[int]) -> Iterator[list[int]]:
     """Cut where a capture starts before the one ahead of it, as the meter starts afresh there."""
     clocks = [_early_clock(inputs.sources[it]) for it in places] if len(places) > 1 else []
-    cuts = [at for at, (last, new) in enumerate(pairwise(clocks), 1) if 0 < new < last - 2]
+    earlier = (0 < new < last - _CLEARLY_EARLIER for last, new in pairwise(clocks))
+    cuts = [at for at, is_earlier in enumerate(earlier, 1) if is_earlier]
     return (places[start:stop] for start, stop in pairwise([0, *cuts, len(places)]))
 
 
 def _early_clock(source: Source) -> float:
+    """The time of one of a capture's first packets, or 0 if there is none."""
     from tocsin.flows.capture import Meter
 
     meter = Meter(max_open_flows=1)

@@ -9,8 +9,8 @@ import polars as pl
 
 from tocsin.detection.inputs import as_records
 from tocsin.errors import InputError
-from tocsin.flows import LineParser, ReadReport, Stream, decompressed
-from tocsin.flows.capture import Meter, is_capture
+from tocsin.flows import LineParser, ReadReport, Stream, decompressed, is_capture
+from tocsin.flows.capture import Meter
 from tocsin.watch._contents import BLOCK_BYTES, Contents, beginning, up_to_last_line
 from tocsin.watch._logs import BATCH_FLOWS, BATCH_SECONDS
 from tocsin.watch._tally import Tally

@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from packets import CLIENT, SERVER, START, block, ethernet, ip, pcap, pcapng, udp
 
-from tocsin.flows.capture import is_capture
+from tocsin.flows import is_capture
 
 PACKET = ip(CLIENT, SERVER, *udp(4000, 5000, b"hello"))
 FRAMES = [(0.25, ethernet(PACKET)), (1.75, ethernet(PACKET))]

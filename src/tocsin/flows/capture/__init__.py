@@ -8,8 +8,7 @@ Packets pass through four compiled stages, with plain arrays between them:
     _columns    ended flows -> a DataFrame
 """
 
-from tocsin.flows.capture._container import is_capture
-from tocsin.flows.capture._meter import MAX_OPEN_FLOWS, Meter, read_capture
+from tocsin.flows.capture._meter import STEPS_BACK, Meter, read_capture
 from tocsin.flows.capture._statistics import STATISTICS_SCHEMA
 
-__all__ = ["MAX_OPEN_FLOWS", "STATISTICS_SCHEMA", "Meter", "is_capture", "read_capture"]
+__all__ = ["STATISTICS_SCHEMA", "STEPS_BACK", "Meter", "read_capture"]

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from tocsin.flows._captures import PCAP_VARIANTS, PCAPNG_SECTION, is_capture
 from tocsin.flows.capture._decode import LINK_LAYERS
 from tocsin.flows.capture._layout import FRAME, SECOND, kernel, part
 from tocsin.flows.report import ReadReport
@@ -16,9 +17,7 @@ FRAMES_AT_ONCE = 2048  # few enough to stay in the processor's cache from stage 
 _READ_SIZE = 1 << 19
 _END_OF_TIME = 1 << 32  # seconds: the year 2106
 
-# Magic number -> time units in a second, bytes in a packet's header.
-_PCAP = {0xA1B2C3D4: (10**6, 16), 0xA1B23C4D: (10**9, 16), 0xA1B2CD34: (10**6, 24)}
-_SECTION, _INTERFACE, _OLD_PACKET, _SIMPLE_PACKET, _PACKET = 0x0A0D0D0A, 1, 2, 3, 6
+_INTERFACE, _OLD_PACKET, _SIMPLE_PACKET, _PACKET = 1, 2, 3, 6  # kinds of pcapng block
 _SECTION_MAGIC = 0x1A2B3C4D
 _TIME_RESOLUTION, _TIME_OFFSET = 9, 14  # options of an interface
 _INTERFACE_FIELDS = np.dtype([("link", "i8"), ("units", "i8"), ("offset", "i8")])
@@ -30,11 +29,6 @@ _DAMAGE = {
     _BAD_BLOCK: f"a block's length is wrong, or over the limit of {MAX_BLOCK:,} bytes",
     _NO_INTERFACE: "a packet names an interface that the file does not describe",
 }
-
-
-def is_capture(head: bytes) -> bool:
-    """Whether an input that starts with these bytes (four are enough) is pcap or pcapng."""
-    return any(int.from_bytes(head[:4], order) in (*_PCAP, _SECTION) for order in ("big", "little"))
 
 
 class _Damage(Exception):
@@ -125,11 +119,11 @@ class Container:
         if len(head) < 24:
             return False
         self._recognised = True
-        self._big_endian = int.from_bytes(head[:4], "big") in _PCAP
+        self._big_endian = int.from_bytes(head[:4], "big") in PCAP_VARIANTS
         magic, link = self._unpack("I16xI", 0)
-        self.report.format = "pcap" if magic in _PCAP else "pcapng"
-        if magic in _PCAP:
-            units, self._packet_header = _PCAP[magic]
+        self.report.format = "pcap" if magic in PCAP_VARIANTS else "pcapng"
+        if magic in PCAP_VARIANTS:
+            units, self._packet_header = PCAP_VARIANTS[magic]
             link &= 0xFFFF  # the upper bits describe checksums
             if link >= len(LINK_LAYERS) or not LINK_LAYERS[link]:
                 raise _Damage(f"link type {link} is not supported")
@@ -141,7 +135,7 @@ class Container:
         """Take in a pcapng section or interface block, if all of it has arrived."""
         start = self._start
         (kind,) = self._unpack("I", start)
-        if kind == _SECTION:
+        if kind == PCAPNG_SECTION:
             if self._unpack("I", start + 8) != (_SECTION_MAGIC,):
                 self._big_endian = not self._big_endian
             if self._unpack("I", start + 8) != (_SECTION_MAGIC,):
@@ -151,7 +145,7 @@ class Container:
             raise _Damage(_DAMAGE[_BAD_BLOCK])
         if start + length > self._end:
             return False
-        if kind == _SECTION:
+        if kind == PCAPNG_SECTION:
             self._interfaces = self._interfaces[:0]
         else:
             (link,) = self._unpack("H", start + 8)
@@ -211,7 +205,7 @@ def _scan(
         third = _u32(data, position + 8, big_endian)
         kind = 0 if packet_header else first
         size = packet_header + third if packet_header else second
-        if kind == _SECTION or kind == _INTERFACE:  # noqa: SIM109
+        if kind == PCAPNG_SECTION or kind == _INTERFACE:  # noqa: SIM109
             stop = _DESCRIPTION
             break
         # Refuse at once what would otherwise be waited for, and taken for a cut at the file's end.

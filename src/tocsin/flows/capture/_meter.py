@@ -19,6 +19,7 @@ from tocsin.flows.report import ReadReport
 from tocsin.flows.schema import FLOW_SCHEMA
 
 MAX_OPEN_FLOWS = 1_000_000
+STEPS_BACK = "steps back in time"  # how the warning of such a capture begins
 _ENDED_AT_ONCE = 62_500
 
 
@@ -128,7 +129,7 @@ class Meter:
             (snapped, "the snap length is too short to show the addresses of {:,} packets"),
             (container.untimed, "{:,} packets with an impossible time took the one before them"),
             (self._control["evicted"], f"at the limit of {limit:,} open flows, {{:,}} ended early"),
-            (self._control["rewinds"], f"steps back in time of over {disorder} s: {{:,}}"),
+            (self._control["rewinds"], f"{STEPS_BACK} of over {disorder} s: {{:,}}"),
         ):
             if count:
                 report.warnings.append(note.format(count))
