@@ -1,6 +1,7 @@
 """Detection from Python. The command line opens its engine here too."""
 
-from collections.abc import Iterable, Iterator
+import warnings
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,11 @@ from tocsin.detection.inputs import open_for, read_records
 from tocsin.detection.judgement import Judge
 from tocsin.detection.model import Model
 from tocsin.detection.settings import Settings
+from tocsin.errors import InputWarning
 from tocsin.flows import Paths
+
+# The engine's other notes only count what it was asked to hold back, or was given twice.
+_TROUBLES = ("warning: ", "drift: ")
 
 
 def detect(
@@ -23,8 +28,8 @@ def detect(
     model: str | Path | None = None,
     site: str | Path | None = None,
     config: str | Path | None = None,
-    local: str | Iterable[str] = (),
-    allow: str | Iterable[str | dict[str, Any]] = (),
+    local: str | Sequence[str] = (),
+    allow: str | Sequence[str | dict[str, Any]] = (),
     sensitivity: str | None = None,
     cluster: Any = None,
     scratch: str | Path | None = None,
@@ -45,7 +50,8 @@ def detect(
     scratch : with `cluster`, a folder or URL for temporary files that every machine can reach
     ranges : with `cluster`, how many ranges of time to judge at once; above 1, results may differ
 
-    Whatever was skipped is told in an `InputWarning`; unusable input raises `InputError`.
+    Skipped input, flows that could not be judged in full and a site's drift are each told in an
+    `InputWarning`. Unusable input raises `InputError`.
     """
     shared = ClusterOptions.given(cluster, scratch, ranges, site)
     with open_engine(
@@ -60,6 +66,9 @@ def detect(
                 pass
         opened.warn()
         incidents = engine.finish()
+        for note in engine.notes():
+            if note.startswith(_TROUBLES):
+                warnings.warn(note.removeprefix("warning: "), InputWarning, stacklevel=2)
         engine.told()
         return incidents
 

@@ -72,6 +72,13 @@ def test_questions_are_answered_with_keys(tocsin, site, monkeypatch):
     assert "(confirmed)" in tocsin("incidents", "--site", site).out
 
 
+@pytest.mark.parametrize("word", ["s", "q", "skip", " "])
+def test_a_verdict_on_the_command_line_is_stored_or_refused(tocsin, site, word):
+    done = tocsin("review", "--site", site, "--incident", "t", "--verdict", word)
+    assert (done.status, done.out) == (2, "")
+    assert "benign, attack or the name of a family" in done.err
+
+
 def test_a_folder_that_is_no_site_is_refused_and_left_alone(tocsin, tmp_path):
     assert tocsin("review", "--site", tmp_path / "none").status == 2
     assert not (tmp_path / "none").exists()

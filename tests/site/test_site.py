@@ -16,6 +16,7 @@ from traffic import (
     browsing,
     flows,
     guessing,
+    inside,
     outside,
     port_scan,
     save,
@@ -37,8 +38,8 @@ def site(tmp_path):
 
 @pytest.fixture
 def feed(tmp_path, site):
-    def feed(*parts):
-        return tocsin.detect(save(tmp_path / "log.parquet", *parts), site=site)
+    def feed(*parts, **options):
+        return tocsin.detect(save(tmp_path / "log.parquet", *parts), site=site, **options)
 
     return feed
 
@@ -127,6 +128,7 @@ def test_an_attack_verdict_on_a_flow_that_was_let_through_flags_its_like(site, f
             review.answer(question["id"], "webshell" if question["dst_port"] == 4444 else "benign")
         assert review.learn().flagged == 30
     assert serious(stored(site)) == [("webshell", "10.0.0.30", "10.0.0.31")]
+    assert serious(feed(browsing(n=1))) == [("webshell", "10.0.0.30", "10.0.0.31")]  # as news
     assert serious(feed(odd(3 * DAY))) == [("webshell", "10.0.0.30", "10.0.0.31")]
 
 
@@ -173,6 +175,39 @@ def test_a_benign_verdict_on_the_models_findings_sticks_and_spares_the_behaviour
     for id in findings["id"]:
         judge(site, "benign", id=id)
     assert feed(peers(3 * DAY), beacon(start=3 * DAY))["signal"].to_list() == ["beacon"]
+
+
+def test_the_allow_list_takes_away_older_incidents_for_as_long_as_it_names_them(site, feed):
+    feed(port_scan(), port_scan("10.0.0.67"), browsing(hours=80))
+    before = stored(site)
+    feed(browsing(n=1), allow="10.0.0.64/31")
+    assert_frame_equal(stored(site), before)
+
+    feed(browsing(n=1), allow="10.0.0.66")
+    assert serious(stored(site)) == [("scan", "10.0.0.67", "10.0.0.9")]
+    with Site(site) as opened:
+        review = Review(opened)
+        assert "10.0.0.66" not in review.questions(10)["src_ip"]
+        review.learn()
+    assert len(stored(site)) == 1
+
+    feed(browsing(n=1))
+    assert_frame_equal(stored(site), before)
+
+
+def test_an_allow_entry_takes_away_only_what_it_matches_throughout(site, feed):
+    sweep = flows(np.arange(250) / 10, "10.0.0.68", inside(250), 445, **SILENT)
+    feed(sweep, browsing(hours=80))
+    sampled = [flow["dst_ip"] for flow in stored(site)["evidence"].item()]
+    for entries, stays in (
+        ([{"source": "10.0.0.68", "port": 22}], True),
+        ([{"source": "10.0.0.68", "family": "flood"}], True),
+        ([{"destination": it} for it in sampled], True),
+        ([{"destination": "10.0.5.0/25"}], True),
+        ([{"destination": "10.0.5.0/24", "port": 445, "family": "scan"}], False),
+    ):
+        feed(browsing(n=1), allow=entries)
+        assert bool(serious(stored(site))) == stays, entries
 
 
 def test_no_flow_is_asked_about_twice_and_undo_takes_back_one_batch(site, feed):

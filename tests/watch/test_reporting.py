@@ -73,6 +73,15 @@ def test_an_incident_is_reported_once_and_again_when_it_escalates(watch, log, wr
     assert (first["severity"], second["severity"]) == ("low", "medium")
 
 
+def test_a_second_host_that_joins_a_beacon_is_reported_at_once(watch, log, write):
+    watching = watch(log)
+    for part in (beacon(), beacon("10.0.0.8", start=HOUR), beacon("10.0.0.8", start=2 * HOUR)):
+        write(part)
+        watching.turn()
+    first, second = watching.reports
+    assert (second["id"], second["top_sources"]) == (first["id"], ["10.0.0.7", "10.0.0.8"])
+
+
 def test_a_report_that_fails_is_made_by_the_next_run(watch, log, write, monkeypatch):
     watching = watch(log)
     write(port_scan())

@@ -106,6 +106,7 @@ def test_a_verdict_on_an_incident_covers_what_was_shown_and_can_be_undone(site, 
     assert visit("/verdicts", {"revoke": 1}).status_code == 400
 
 
+@pytest.mark.filterwarnings("ignore:drift")
 def test_a_scope_that_has_grown_since_it_was_shown_is_refused(site, visit, feed):
     path = address(site, BEACON)
     shown = field(visit(path), "scope")

@@ -1,6 +1,12 @@
 """The values that a shell offers. Each list is imported only when it is asked for."""
 
 
+def verdicts() -> list[str]:
+    from tocsin.detection.record import FAMILIES
+
+    return ["benign", "attack", *FAMILIES]
+
+
 def methods() -> list[str]:
     from tocsin.learn import METHODS
 

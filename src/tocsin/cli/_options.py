@@ -88,6 +88,7 @@ ClusterAddress = Annotated[
         "--cluster",
         metavar="ADDRESS|local",
         help="Share the work among a Dask scheduler's workers, or this machine's cores.",
+        autocompletion=lambda: ["local"],
     ),
 ]
 Scratch = Annotated[

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
+from tocsin.cli import _completion as completion
 from tocsin.cli import _options as options
 from tocsin.cli._console import progress, say
 from tocsin.cli._files import check_outputs, write_incidents, write_lines
@@ -13,8 +14,6 @@ from tocsin.errors import InputError
 
 if TYPE_CHECKING:
     from tocsin.site import Review
-
-BATCH = 10
 
 
 def incidents(
@@ -28,15 +27,13 @@ def incidents(
     report: options.ReportFile = None,
 ) -> None:
     """List a site's incidents, or show one."""
-    import polars as pl
-
     from tocsin.outputs import terminal, write_report
-    from tocsin.site import Site
+    from tocsin.site import NOT_CLOSED, Site
 
     check_outputs([out, report], [], site)
     with Site(site) as opened:
         found = opened.incident(id) if id else opened.incidents()
-    shown = found if id or closed else found.filter(pl.col("status") != "closed")
+    shown = found if id or closed else found.filter(NOT_CLOSED)
     if id and format is Format.table:
         write_lines(terminal.incident_detail(shown.row(0, named=True)), out)
     else:
@@ -53,7 +50,7 @@ def review(
     site: options.SiteFolder,
     n: Annotated[
         int, Option("-n", metavar="N", min=1, max=1000, help="How many questions to ask.")
-    ] = BATCH,
+    ] = 10,
     web: Annotated[bool, Option("--web", help="Review in a browser.")] = False,
     port: Annotated[int, Option(min=0, max=65535, help="The page's port; 0 picks a free one.")] = 0,
     export: Annotated[
@@ -66,7 +63,12 @@ def review(
         str | None, Option(metavar="ID", help="Give a verdict on this incident as a whole.")
     ] = None,
     verdict: Annotated[
-        str | None, Option(metavar="WORD", help="With --incident: benign, attack or a family.")
+        str | None,
+        Option(
+            metavar="WORD",
+            help="With --incident: benign, attack or a family.",
+            autocompletion=completion.verdicts,
+        ),
     ] = None,
     undo: Annotated[bool, Option("--undo", help="Take back the latest batch of verdicts.")] = False,
     revoke: Annotated[
@@ -80,7 +82,8 @@ def review(
     """Answer the most useful questions, and teach the site."""
     if sum(map(bool, (web, export or sheet, incident, undo, revoke, listing))) > 1:
         raise InputError(
-            "review: give only one of --web, --export, --incident, --undo, --revoke, --list"
+            "review: give only one of --web, --export or --import, --incident, --undo, "
+            "--revoke, --list"
         )
     if verdict and not incident:
         raise InputError("--verdict: needs --incident to say what it is about")
@@ -130,8 +133,13 @@ def _judge_incident(session: "Review", id: str, verdict: str | None) -> None:
     from tocsin.outputs import terminal
 
     incident = session.site.incident(id).row(0, named=True)
-    verdict = verdict or ask(terminal.incident_detail(incident), session.interpret, can_undo=False)
-    if verdict not in (SKIP, QUIT) and session.answer(incident["id"], verdict):
+    if verdict is None:
+        verdict = ask(terminal.incident_detail(incident), session.interpret, can_undo=False)
+        if verdict in (SKIP, QUIT):
+            return
+    elif session.interpret(verdict) is None:
+        raise InputError("--verdict: must be benign, attack or the name of a family")
+    if session.answer(incident["id"], verdict):
         for scope in session.site.verdicts.history()["scopes"][-1]:
             say(f"This verdict covers: {scope}")
 
@@ -140,6 +148,7 @@ def _interview(session: "Review", wanted: int) -> None:
     """Ask in batches, and learn after each so that the next one asks what is still in doubt."""
     from tocsin.cli._prompt import QUIT, SKIP, UNDO, ask
     from tocsin.outputs import terminal
+    from tocsin.site.review import BATCH
 
     shown: list[str] = []
     answer = SKIP

@@ -1,5 +1,7 @@
 """The site's list of incidents: the ledger as the verdicts and the current model leave it."""
 
+from typing import NamedTuple
+
 import polars as pl
 
 from tocsin.detection.approvals import find_approvals
@@ -7,8 +9,10 @@ from tocsin.detection.behaviours import MEDIUM
 from tocsin.detection.incidents import by_urgency, describe_incidents, number_incidents
 from tocsin.detection.judgement import SOFT_SIGNALS, Judge
 from tocsin.detection.ledger import Ledger
-from tocsin.detection.record import INCIDENT_SCHEMA, SEVERITIES
+from tocsin.detection.record import INCIDENT_SCHEMA
 from tocsin.features.traits import INBOUND
+
+NOT_CLOSED = pl.col("status") != "closed"
 
 PIECE_SCHEMA = pl.Schema(
     {
@@ -29,16 +33,47 @@ PIECE_SCHEMA = pl.Schema(
 )
 
 
-def review_pieces(
-    ledger: Ledger,
-    judge: Judge,
-    called: Ledger,
-    earlier: pl.DataFrame,
-) -> pl.DataFrame:
-    """Give each piece its incident's `id`, and say whether verdicts close or confirm it.
+class Board(NamedTuple):
+    incidents: pl.DataFrame  # closed ones too, most urgent first
+    pieces: pl.DataFrame  # of PIECE_SCHEMA
 
-    `called` holds the flows that verdicts called attacks, and `earlier` the pieces as they were.
+
+def updated(
+    stored: Board, ledger: Ledger, judge: Judge, called: Ledger, *, close_lost: bool, quick: bool
+) -> Board:
+    """The board that follows from a ledger, or `stored` itself if `quick` finds no change.
+
+    `called` holds the flows that verdicts called attacks. If `quick`, only the incidents whose
+    pieces have changed are described again.
+
+    An incident loses all its pieces when verdicts clear its pending flows, and `close_lost` then
+    keeps it, closed. Otherwise it goes: a better explanation has taken its flows over, or they are
+    allowed or forgotten.
     """
+    pieces = PIECE_SCHEMA.to_frame()
+    if ledger:
+        pieces = _review_pieces(ledger, judge, called, stored.pieces)
+    stale, current = pieces, INCIDENT_SCHEMA.to_frame()
+    if quick:
+        changed = pl.col("id").is_in(_changed_ids(pieces, stored.pieces).implode())
+        stale = pieces.filter(changed)
+        if stale.is_empty() and len(pieces) == len(stored.pieces):
+            return stored
+        current = stored.incidents.filter(~changed).join(pieces, "id", "semi")
+        ledger = ledger.only(stale)
+    if len(stale):
+        current = pl.concat([current, _list_incidents(stale, ledger, judge)])
+    lost = stored.incidents.join(current, "id", "anti")
+    if not close_lost:
+        lost = lost.join(stored.pieces, "id", "anti")  # closed in that way before
+    current = pl.concat([current, lost.with_columns(status=pl.lit("closed"))])
+    return Board(_revised(current, stored.incidents), pieces.select(*PIECE_SCHEMA))
+
+
+def _review_pieces(
+    ledger: Ledger, judge: Judge, called: Ledger, earlier: pl.DataFrame
+) -> pl.DataFrame:
+    """Give each piece its incident's `id`, and say whether verdicts close or confirm it."""
     pieces = number_incidents(ledger["pieces"])
     # An incident keeps its name when older flows turn up, or its first day is forgotten.
     names = earlier.select("piece", name="id")
@@ -48,8 +83,7 @@ def review_pieces(
     )
 
     soft = pl.col("signal").is_in(SOFT_SIGNALS)
-    evidence = ledger["evidence"]
-    doubtful = evidence.filter(soft)
+    doubtful = ledger["evidence"].filter(soft)
     flagged = judge.decide(doubtful).filter("attack") if len(doubtful) else doubtful
     attacked = called["pieces"]["piece"] if called else pieces["piece"].clear()
     approval = pl.lit(find_approvals(pieces, judge.approvals))
@@ -68,13 +102,13 @@ def review_pieces(
     )
 
 
-def changed_ids(pieces: pl.DataFrame, earlier: pl.DataFrame) -> pl.Series:
+def _changed_ids(pieces: pl.DataFrame, earlier: pl.DataFrame) -> pl.Series:
     """The incidents that have gained, lost or changed a piece."""
     both = pl.concat([pieces.select(*PIECE_SCHEMA), earlier], how="vertical_relaxed")
     return both.filter(both.is_unique())["id"]
 
 
-def list_incidents(pieces: pl.DataFrame, ledger: Ledger, judge: Judge) -> pl.DataFrame:
+def _list_incidents(pieces: pl.DataFrame, ledger: Ledger, judge: Judge) -> pl.DataFrame:
     """An incident is closed when all its pieces are. Until then it shows only the open ones."""
     status = pieces.group_by("id").agg(
         status=pl.when(pl.all("closed")).then(pl.lit("closed"))
@@ -86,28 +120,12 @@ def list_incidents(pieces: pl.DataFrame, ledger: Ledger, judge: Judge) -> pl.Dat
     return incidents.update(status, "id")
 
 
-def revise(current: pl.DataFrame, stored: pl.DataFrame, lost: pl.Series) -> pl.DataFrame:
-    """Number the revisions, and add `news`: whether an incident is new, reopened or escalated.
-
-    `lost` names stored incidents that no longer have pieces but are to stay, closed.
-    """
-    gone = stored.filter(pl.col("id").is_in(lost.implode())).join(current, "id", "anti")
-    current = pl.concat([current, gone.with_columns(status=pl.lit("closed"))])
+def _revised(current: pl.DataFrame, stored: pl.DataFrame) -> pl.DataFrame:
+    """Raise the revision of each incident that differs from the stored one."""
     compared = ("status", "severity", "flows", "sources", "first_seen", "last_seen")
     both = current.join(stored.select("id", "revision", *compared), "id", "left", suffix=" before")
     changed = pl.any_horizontal(
         pl.col(name).ne_missing(pl.col(f"{name} before")) for name in compared
     )
-    severity, before = (
-        pl.col(name).cast(pl.Enum(SEVERITIES)) for name in ("severity", "severity before")
-    )
-    news = ((pl.col("status before") == "closed") | (severity > before)).fill_null(True)
-    # One more local host that calls a controller is one more host to clean.
-    spread = (pl.col("family") == "c2") & (pl.col("sources") > pl.col("sources before"))
-    news |= (spread & (pl.col("direction") == "outbound")).fill_null(False)
-    return by_urgency(
-        both.with_columns(
-            revision=pl.col("revision before").fill_null(0) + changed,
-            news=news & (pl.col("status") != "closed"),
-        ).select(*INCIDENT_SCHEMA, "news")
-    )
+    revision = pl.col("revision before").fill_null(0) + changed
+    return by_urgency(both.with_columns(revision=revision).select(*INCIDENT_SCHEMA))

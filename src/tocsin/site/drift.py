@@ -70,11 +70,10 @@ class Drift:
     """Compares each window with what came before it. It teaches the model nothing."""
 
     def __init__(self, store: Store | None = None) -> None:
-        def table(name: str) -> pl.DataFrame:
-            stored = store.frame(f"drift {name}") if store else None
-            return pl.DataFrame(schema=_TABLES[name]) if stored is None else stored
-
-        self.known, self.window, self.held, self.queued = map(table, _TABLES)
+        self.known = _table(store, "known")
+        self.window = _table(store, "window")
+        self.held = _table(store, "held")
+        self.queued = _table(store, "queued")
         self._stored = {name: getattr(self, name) for name in _TABLES}
         counts = store and store.get("drift counts")
         # The last minute judged, seconds of traffic since a notice, and strange windows in a row.
@@ -120,7 +119,8 @@ class Drift:
         new_kind = ~(pl.col("traffic").is_in(known) | pl.col("also").is_in(known))
         new_host = ~pl.col("host").is_in(known)
         kinds, hosts = window.select(kinds=new_kind.mean(), hosts=new_host.mean()).row(0)
-        if kinds < (NEW_KINDS if self._age >= DAY else NEW_KINDS_AT_FIRST) and hosts < NEW_HOSTS:
+        kinds_limit = NEW_KINDS if self._age >= DAY else NEW_KINDS_AT_FIRST
+        if kinds < kinds_limit and hosts < NEW_HOSTS:
             self._learn(self.held)
             self.held, self._strange = window, 0
             return []
@@ -147,6 +147,16 @@ class Drift:
         queued = pl.concat([found.select("traffic", "host", words=pl.Series(words)), self.queued])
         self.queued = queued.unique("traffic", keep="first", maintain_order=True).head(MAX_QUEUED)
         return Notice(len(new) / len(window), words[:3])
+
+
+def queued_drift(store: Store) -> pl.DataFrame:
+    """The drifted kinds of `traffic`, each with a `host` that shows it and its name in `words`."""
+    return _table(store, "queued")
+
+
+def _table(store: Store | None, name: str) -> pl.DataFrame:
+    schema = pl.Schema(_TABLES[name])
+    return store.table(f"drift {name}", schema) if store else schema.to_frame()
 
 
 def traffic_kinds(flows: pl.DataFrame) -> pl.Series:

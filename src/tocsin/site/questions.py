@@ -12,7 +12,7 @@ from tocsin.detection.judgement import SOFT_SIGNALS, Judge
 from tocsin.detection.ledger import Ledger
 from tocsin.detection.record import EVIDENCE_SCHEMA
 from tocsin.flows.schema import BENIGN
-from tocsin.site.drift import HOST, Drift, traffic_kinds
+from tocsin.site.drift import HOST, queued_drift, traffic_kinds
 from tocsin.site.site import Site
 
 ASKED = ("id", "similar", "why")
@@ -23,6 +23,7 @@ BEHAVIOURS_SHARE = 0.4
 DRIFT_SHARE = 0.5  # at most, and only while some drift has no verdict
 
 _ID = pl.lit("q") + pl.col("fingerprint").cast(pl.String)
+_BY_BEHAVIOUR = ~pl.col("signal").is_in(SOFT_SIGNALS).fill_null(True)
 _WHY = {
     "uncertain": "The model cannot decide.",
     "unfamiliar": "It is unlike anything that the model knows.",
@@ -35,47 +36,44 @@ def choose(
     site: Site, judge: Judge, sample: pl.DataFrame, ledger: Ledger, n: int, passed: Iterable[str]
 ) -> pl.DataFrame:
     """Up to `n` decided records with the ASKED columns. No flow is asked about twice."""
+    is_passed = _ID.is_in(list(passed))
     judged = site.verdicts.records()
     settled = pl.concat(site.verdicts.scopes())
-    behaves = ~pl.col("signal").is_in(SOFT_SIGNALS).fill_null(True)
-
-    def unasked(records: pl.DataFrame) -> pl.DataFrame:
-        covered = behaves & find_approvals(records, settled).is_not_null()
-        records = records.with_columns(id=_ID).filter(~covered, ~pl.col("id").is_in(list(passed)))
-        return (
-            records
-            if judged is None
-            else records.join(judged, "fingerprint", "anti", maintain_order="left")
-        )
-
-    passed = set(passed)
     if ledger:
         # Skipping one flow of a scope skips the scope.
-        skipped = ledger["evidence"].filter(behaves, _ID.is_in(list(passed)))
+        skipped = ledger["evidence"].filter(_BY_BEHAVIOUR, is_passed)
         settled = pl.concat(
             [settled, skipped.select(pl.lit(0, pl.Int64).alias("approval"), *SCOPE)]
         )
-    pool = unasked(sample).filter(~pl.col("allowed"))
-    scopes = (
-        _open_scopes(unasked(ledger["evidence"]).filter(behaves), ledger)
-        if ledger
-        else pool.clear()
-    )
-    first = scopes.head(round(BEHAVIOURS_SHARE * n + 0.2))
+
+    def unasked(records: pl.DataFrame) -> pl.DataFrame:
+        covered = _BY_BEHAVIOUR & find_approvals(records, settled).is_not_null()
+        records = records.with_columns(id=_ID).filter(~covered, ~is_passed)
+        return records if judged is None else _without(records, judged)
+
+    # One answer settles a behaviour's whole scope, so its other flows need not be asked about.
+    pool = unasked(sample).filter(~pl.col("allowed"), ~_BY_BEHAVIOUR)
+    scopes = pool.clear()
+    if ledger:
+        scopes = _open_scopes(unasked(ledger["evidence"]).filter(_BY_BEHAVIOUR), ledger)
+    first = scopes.head(round(BEHAVIOURS_SHARE * n + 0.2))  # even a batch of one begins so
     parts = [first]
     if judge.model.adapts:
-        asked = [sample.filter(_ID.is_in(list(passed))), *([] if judged is None else [judged])]
-        drifted = _about_drift(pool.filter(~behaves), Drift(site.store).queued, asked)
-        parts.insert(0, drifted.head(math.ceil(DRIFT_SHARE * n)))
-        pool = pool.join(parts[0], "fingerprint", "anti", maintain_order="left")
-        # One answer settles a behaviour's whole scope, so its other flows need not be asked about.
-        parts.append(_for_the_model(pool.filter(~behaves), judge, max(n - sum(map(len, parts)), 0)))
-    parts.append(scopes.slice(len(first)))
+        asked = [sample.filter(is_passed), *([] if judged is None else [judged])]
+        drifted = _about_drift(pool, queued_drift(site.store), asked)
+        drifted = drifted.head(math.ceil(DRIFT_SHARE * n))
+        left = max(n - len(drifted) - len(first), 0)
+        parts = [drifted, first, _for_the_model(_without(pool, drifted), judge, left)]
+    parts.append(scopes.slice(len(first)))  # in case the model has too few questions
     columns = [*(name for name in sample.columns if name in first), *ASKED]
     filled = [part for part in parts if len(part)]
     if not filled:
         return pool.clear().with_columns(similar=0, why=pl.lit(""))
     return pl.concat(filled, how="diagonal_relaxed").select(columns).head(n)
+
+
+def _without(records: pl.DataFrame, others: pl.DataFrame) -> pl.DataFrame:
+    return records.join(others, "fingerprint", "anti", maintain_order="left")
 
 
 def _about_drift(
@@ -147,7 +145,7 @@ def presented(chosen: pl.DataFrame, judge: Judge) -> pl.DataFrame:
     if not is_table:
         return shown
     features = judge.model.features(chosen)
-    shown = shown.drop(list(EVIDENCE_SCHEMA)[2:])
+    shown = shown.drop(name for name in EVIDENCE_SCHEMA if name not in ("input", "row"))
     return shown.hstack(features.drop(*shown.columns, "verdict", strict=False))
 
 

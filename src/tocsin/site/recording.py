@@ -15,18 +15,19 @@ from tocsin.detection.model import Model
 from tocsin.detection.settings import Settings
 from tocsin.errors import InputError
 from tocsin.features.timeline import DAY
+from tocsin.site import state
+from tocsin.site.board import NOT_CLOSED
 from tocsin.site.drift import Drift, Notice
+from tocsin.site.news import News
 from tocsin.site.seen import Seen
 from tocsin.site.site import Site
 
 # An hourly run that overlaps the one before waits this many seconds for it.
 PATIENCE = 1800
 
-_OPEN = pl.col("status") != "closed"
-
 
 class SiteEngine(Engine):
-    """An engine that carries on from a site's state. Nothing is stored until `save`."""
+    """An engine that carries on from a site's state. Nothing is stored until `finish`."""
 
     decides_all = True
 
@@ -34,12 +35,12 @@ class SiteEngine(Engine):
         super().__init__(site.judge(base, settings))
         self.site, self._base = site, base
         self._seen = Seen(site.store)
-        self._sample = site.restore(self, self._seen)
+        self._sample = state.restore(site.store, self, self._seen)
         self.drift = Drift(site.store)
         self.notices: list[Notice] = []
         # The pieces in which this run has flagged a flow, each with its highest level.
         self.touched = pl.DataFrame(schema={"piece": pl.UInt64, "level": pl.UInt8})
-        self._news = pl.Series("id", dtype=pl.String)
+        self._news = News(pl.DataFrame(), pl.DataFrame())
 
     def step(self, flows: pl.DataFrame) -> None:
         self.notices += self.drift.add(flows)
@@ -63,22 +64,25 @@ class SiteEngine(Engine):
             self.touched = pl.concat([self.touched, pieces]).group_by("piece").max()
 
     def finish(self) -> pl.DataFrame:
-        """Save, and return the incidents to which this run's flows belong."""
-        store = self.site.store
-        with store.transaction():
-            incidents = self.save(observed=True)
-            # If an earlier run failed before it could tell of its news, this one does.
-            untold = pl.col("id").is_in((store.get("untold") or b"").decode().split())
-            self._news = incidents.filter(pl.col("news") | untold, _OPEN)["id"]
-            store.put("untold", " ".join(self._news).encode())
-        ids = self.site.pieces().join(self.touched, "piece", "semi")["id"].append(self._news)
-        return incidents.filter(pl.col("id").is_in(ids.implode()), _OPEN).drop("news")
-
-    def told(self) -> None:
-        self.site.store.put("untold", b"")
+        """Store the state. Return the open incidents that hold this run's flows, or are news."""
+        with self.site.store.transaction():
+            self.refresh()  # verdicts may have come in while the flows were being read
+            pending = Ledger()
+            for decided in self.pending():
+                pending.enter(decided)
+                self.counts.update(notes.tally_records(decided))
+                self.observe(decided)
+            self.checkpoint()
+            board = self.site.publish(self.ledger + pending, self.judge)
+            self._news = self.site.told.untold(board)
+        ids = board.pieces.join(self.touched, "piece", "semi")["id"].append(self._news.facts["id"])
+        return board.incidents.filter(pl.col("id").is_in(ids.implode()), NOT_CLOSED)
 
     def news(self, incidents: pl.DataFrame) -> pl.DataFrame:
-        return incidents.filter(pl.col("id").is_in(self._news.implode()))
+        return incidents.filter(pl.col("id").is_in(self._news.facts["id"].implode()))
+
+    def told(self) -> None:
+        self.site.told.add(self._news)
 
     def notes(self) -> Iterator[str]:
         yield from super().notes()
@@ -87,19 +91,6 @@ class SiteEngine(Engine):
     def refresh(self) -> None:
         """Judge from now on with the verdicts that are in force now."""
         self.judge = self.site.judge(self._base, self.judge.settings)
-
-    def save(self, *, observed: bool = False) -> pl.DataFrame:
-        """Store the state, and return all the site's incidents with `news`."""
-        with self.site.store.transaction():
-            self.refresh()  # verdicts may have come in while the flows were being read
-            pending = Ledger()
-            for decided in self.pending():
-                pending.enter(decided)
-                if observed:
-                    self.counts.update(notes.tally_records(decided))
-                    self.observe(decided)
-            self.checkpoint()
-            return self.site.publish(self.ledger + pending, self.judge, close_lost=False)
 
     def checkpoint(self) -> None:
         """Store the state, less what is past its retention. Call it inside a transaction."""
@@ -112,11 +103,12 @@ class SiteEngine(Engine):
         store.put("kind", _kind(self.judge.model))
         self._seen.save()
         self.drift.keep(store)
-        self.site.keep(self, self._sample)
+        state.keep(store, self, self._sample)
         store.release_space()
 
 
 def _kind(model: Model) -> bytes:
+    """Models of the same kind can take over each other's sites."""
     return b"flows" if model.about.kind == "flows" else "\n".join(sorted(model.columns)).encode()
 
 
@@ -124,7 +116,7 @@ def _kind(model: Model) -> bytes:
 def recording(
     site: Site, base: Model | None, settings: Settings, patience: float | None = None
 ) -> Iterator[SiteEngine]:
-    """Give sole use of a site's engine. `base` replaces the site's base model when it is saved."""
+    """Give sole use of a site's engine. `base` replaces the site's base model when it is stored."""
     with site.store.sole_recorder(PATIENCE if patience is None else patience):
         if base is not None and site.store.get("kind") not in (None, _kind(base)):
             raise InputError(

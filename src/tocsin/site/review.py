@@ -3,9 +3,7 @@
 import time
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
 
-import numpy as np
 import polars as pl
 
 from tocsin.detection import wording
@@ -13,11 +11,15 @@ from tocsin.detection.engine import Engine
 from tocsin.detection.judgement import SERVICE, scopes_of
 from tocsin.detection.ledger import Ledger
 from tocsin.errors import InputError
-from tocsin.site import questions
+from tocsin.site import questions, state
+from tocsin.site.allowed import without_allowed
+from tocsin.site.news import news_between
+from tocsin.site.seen import Seen
 from tocsin.site.site import Site
 from tocsin.site.store import to_bytes, to_frame
 from tocsin.site.verdicts import interpret
 
+BATCH = 10  # questions between retrainings
 MAX_INCIDENT_FLOWS = 20  # of an incident's sample flows, this many teach the model
 
 
@@ -55,7 +57,7 @@ class Review:
         """Decide the site's pending and sampled flows with the model as it now is."""
         self._judge = self.site.judge()
         engine = Engine(self._judge)
-        sample = self.site.restore(engine)
+        sample = state.restore(self.site.store, engine, Seen(self.site.store))
         pending = Ledger()
         for decided in engine.pending():
             pending.enter(decided)
@@ -65,14 +67,15 @@ class Review:
         self._ledger = engine.ledger + pending
         self._sample = self._judge.decide(sample.rows)
 
-    def questions(self, n: int = 10, passed: Iterable[str] = ()) -> pl.DataFrame:
+    def questions(self, n: int = BATCH, passed: Iterable[str] = ()) -> pl.DataFrame:
         """The most useful questions, with the fields of `questions.QUESTION_FIELDS`.
 
         None has been answered or skipped, or is named in `passed`.
         """
         skipped = self.site.store.execute("SELECT id FROM questions WHERE skipped IS NOT NULL")
         passed = [*passed, *(row[0] for row in skipped)]
-        chosen = questions.choose(self.site, self._judge, self._sample, self._ledger, n, passed)
+        ledger = without_allowed(self._ledger, self._judge.settings.allow)
+        chosen = questions.choose(self.site, self._judge, self._sample, ledger, n, passed)
         with self.site.store.transaction():
             # Kept, because the sample may have moved on by the time a sheet comes back.
             for record in chosen.iter_slices(1):
@@ -143,25 +146,26 @@ class Review:
         before = self._sample.select("fingerprint", was="attack")
         self._batch = None
         with self.site.store.transaction():
-            earlier = self.site.incidents().select("id", "status")
+            earlier = self.site.board()
             self._look()
-            incidents = self.site.publish(self._ledger, self._judge, close_lost=True)
+            board = self.site.publish(self._ledger, self._judge, close_lost=True)
         moved = self._sample.join(before, "fingerprint").filter(pl.col("attack") != pl.col("was"))
-        became = incidents.join(earlier, ["id", "status"], "anti")["status"]
+        became = board.incidents.join(earlier.incidents, ["id", "status"], "anti")["status"]
         return Changes(
             verdicts=len(self.site.verdicts.standing()),
             closed=int((became == "closed").sum()),
             confirmed=int((became == "confirmed").sum()),
             unit="row" if self._judge.model.about.kind == "table" else "flow",
-            opened=int(incidents["news"].sum()),
+            opened=len(news_between(earlier, board).incidents),
             flagged=round(moved.filter("attack")["weight"].sum()),
             cleared=round(moved.filter("was")["weight"].sum()),
         )
 
-    def progress(self) -> dict[str, Any]:
+    def progress(self) -> dict[str, int]:
         """How many flows the site has seen, and how many of them it now flags."""
-        weight, attack = (self._sample[name].to_numpy() for name in ("weight", "attack"))
-        return {"flows": round(weight.sum()), "flagged": round(float(np.dot(weight, attack)))}
+        weight = self._sample["weight"]
+        flagged = weight.filter(self._sample["attack"])
+        return {"flows": round(weight.sum()), "flagged": round(flagged.sum())}
 
 
 def verdict_log(site: Site) -> pl.DataFrame:

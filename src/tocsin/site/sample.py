@@ -25,7 +25,7 @@ class Sample:
     """
 
     rows: pl.DataFrame | None = None
-    drifted: pl.DataFrame = field(default_factory=pl.DataFrame)  # as in `Drift.queued`
+    drifted: pl.DataFrame = field(default_factory=pl.DataFrame)  # as from `queued_drift`
 
     def plus(self, decided: pl.DataFrame) -> "Sample":
         new = decided.filter(~pl.col("repeat"), ~pl.col("known"))

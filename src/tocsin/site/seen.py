@@ -14,7 +14,9 @@ from tocsin.site.store import Store, to_bytes, to_frame
 
 MAX_BYTES = 4 << 30  # beyond this the oldest fingerprints are dropped
 
-_MARKS = {name: mark for mark, name in enumerate(BEHAVIOURS, 1)}
+# A site stores marks by name, so that a release may add behaviours or change their order.
+MARKS = {name: mark for mark, name in enumerate(BEHAVIOURS, 1)}
+
 _CHUNK_FLOWS = 32_768
 _NO_COPIES = pl.DataFrame(schema={"input": pl.String, "digest": pl.UInt64, "copy": pl.UInt32})
 
@@ -85,7 +87,7 @@ class Seen:
         return flows.with_columns(
             known=past["known"].fill_null(False),
             counted=past["signal"].is_not_null(),
-            mark=past["signal"].replace_strict(_MARKS, default=0, return_dtype=pl.UInt8),
+            mark=past["signal"].replace_strict(MARKS, default=0, return_dtype=pl.UInt8),
         )
 
     def _untimed(self) -> Iterator[pl.DataFrame]:
@@ -107,9 +109,12 @@ class Seen:
             "WHERE last_end >= ? AND first_end <= ?",
             *(ends[0], ends[-1]),
         ):
-            if spans(late if self._began < entered <= time.time() else ends, first, last):
+            from_this_run = self._began < entered <= time.time()
+            if spans(late if from_this_run else ends, first, last):
                 yield self._load(number)
-        yield from (to_frame(it.flows) for it in self._unsaved if spans(late, *it[:2]))
+        for chunk in self._unsaved:
+            if spans(late, chunk.first_end, chunk.last_end):
+                yield to_frame(chunk.flows)
         if len(late) and not self._loose.is_empty():
             yield self._loose.select("fingerprint", "signal")
 

@@ -1,32 +1,26 @@
-"""A site's model and stored state, and the incidents that follow from them."""
+"""A site's model and verdicts, and the incidents that follow from them."""
 
 import hashlib
 import json
-from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Self
 
 import polars as pl
 
-from tocsin.detection.behaviours import BEHAVIOURS
-from tocsin.detection.engine import Engine
 from tocsin.detection.judgement import Judge
 from tocsin.detection.ledger import Ledger
 from tocsin.detection.model import BUILT_IN, Model
 from tocsin.detection.record import INCIDENT_SCHEMA
 from tocsin.detection.settings import Settings
 from tocsin.errors import InputError
-from tocsin.features import services
 from tocsin.flows.schema import BENIGN
-from tocsin.site import board, journal
-from tocsin.site.drift import Drift
-from tocsin.site.sample import Sample
-from tocsin.site.seen import Seen
+from tocsin.site.allowed import without_allowed
+from tocsin.site.board import PIECE_SCHEMA, Board, updated
+from tocsin.site.news import Told
+from tocsin.site.state import latest_settings
 from tocsin.site.store import SETTINGS, Store
-from tocsin.site.verdicts import ATTACK, Verdicts
-
-# Marks are stored by name, so that a release may add behaviours or change their order.
-_MARKS = dict(enumerate(["", *BEHAVIOURS]))
+from tocsin.site.teaching import taught
+from tocsin.site.verdicts import Verdicts
 
 
 class Site:
@@ -35,17 +29,21 @@ class Site:
     def __init__(self, folder: str | Path, *, create: bool = False) -> None:
         self.store = Store(folder, create=create)
         self.verdicts = Verdicts(self.store)
-        self._models: dict[bytes, Model] = {}
+        self.told = Told(self.store)
+        self._models: dict[bytes, Model] = {}  # only the latest, by its key
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
         self.store.close()
 
     def incidents(self) -> pl.DataFrame:
         """Every incident, closed ones too, most urgent first."""
-        return self._stored("incidents", INCIDENT_SCHEMA)
+        return self.store.table("incidents", INCIDENT_SCHEMA)
 
     def incident(self, id: str) -> pl.DataFrame:
         """The one incident whose id begins with this."""
@@ -57,11 +55,10 @@ class Site:
         return found
 
     def pieces(self) -> pl.DataFrame:
-        return self._stored("incident pieces", board.PIECE_SCHEMA)
+        return self.store.table("incident pieces", PIECE_SCHEMA)
 
-    def _stored(self, name: str, schema: pl.Schema) -> pl.DataFrame:
-        frame = self.store.frame(name)
-        return schema.to_frame() if frame is None else frame
+    def board(self) -> Board:
+        return Board(self.incidents(), self.pieces())
 
     def own_settings(self) -> Settings:
         """Those in the site's own settings file, if it has one."""
@@ -70,8 +67,7 @@ class Site:
 
     def judge(self, base: Model | None = None, settings: Settings | None = None) -> Judge:
         """By default with the base model and the settings of the latest run."""
-        if settings is None:
-            settings = Settings().overridden(**json.loads(self.store.get("settings") or "{}"))
+        settings = settings or latest_settings(self.store)
         return Judge(self.model(base), settings, *self.verdicts.scopes())
 
     def model(self, base: Model | None = None) -> Model:
@@ -86,118 +82,30 @@ class Site:
             else:
                 model = base or Model.from_bytes(data, self.store.folder)
                 if standing and model.adapts:
-                    model = self._taught(model)
+                    model = taught(model, self.verdicts.records())
                     if base is None and standing == self.verdicts.standing():
                         self.store.put("taught model", key + model.to_bytes())
             self._models = {key: model}
         return self._models[key]
 
-    def _taught(self, base: Model) -> Model:
-        from tocsin.learn import AdaptiveDetector
-
-        judged = self.verdicts.records()
-        if judged is None or (judged := _lessons(judged)).is_empty():
-            return base
-        labels = judged["verdict"].replace(BENIGN, str(base.about.benign_label))
-        estimator = AdaptiveDetector.from_detector(base.scorer)
-        estimator.teach(base.features(judged), labels.to_numpy())
-        return replace(base, scorer=estimator.detector_)
-
-    def restore(self, engine: Engine, seen: Seen | None = None) -> Sample:
-        """Put the stored state into an engine, and return the sample of settled flows."""
-        seen = seen or Seen(self.store)
-        with self.store.transaction():
-            frames = {name: self.store.frame(name) for name in _STATE}
-            sample = Sample(frames["sample"], Drift(self.store).queued)
-            if (recent := journal.read(self.store)) is not None:
-                recent = seen.recall(recent).with_columns(earlier=True)
-        if (flows := frames["pending flows"]) is not None and not flows.is_empty():
-            marks = {name: mark for mark, name in _MARKS.items()}
-            mark = pl.col("mark").replace_strict(marks, default=0, return_dtype=pl.UInt8)
-            engine.history.flows = flows.with_columns(mark, earlier=True)
-        for name in ("hours", "peers"):
-            if frames[name] is not None:
-                setattr(engine.history.baselines, name, frames[name])
-        for name, parts in engine.ledger.parts.items():
-            parts += [it for it in [frames[name]] if it is not None]
-        if recent is not None and len(settled := engine.history.advance(recent)):
-            decided = engine.judge.decide(settled)
-            engine.ledger.enter(decided)
-            seen.add(decided)
-            sample = sample.plus(decided)
-        engine.history.late = engine.history.evicted = 0  # an earlier run has told of those
-        return sample
-
-    def keep(self, engine: Engine, sample: Sample) -> None:
-        """Store an engine's state. Call it inside a transaction."""
-        flows, baselines = engine.history.flows, engine.history.baselines
-        if not flows.is_empty():
-            flows = flows.filter(~pl.col("repeat"))
-            flows = flows.with_columns(
-                pl.col("mark").replace_strict(_MARKS, return_dtype=pl.String)
-            )
-        frames = {"pending flows": flows, "hours": baselines.hours, "peers": baselines.peers}
-        frames |= {name: engine.ledger[name] for name, it in engine.ledger.parts.items() if it}
-        if sample.rows is not None:
-            frames["sample"] = sample.rows
-        for name, frame in frames.items():
-            self.store.put_frame(name, frame)
-        journal.clear(self.store)
-        self.store.put("settings", json.dumps(asdict(engine.judge.settings)).encode())
-
     def publish(
-        self, ledger: Ledger, judge: Judge, *, close_lost: bool, quick: bool = False
-    ) -> pl.DataFrame:
-        """Bring the stored incidents up to date, and return them with `news`.
-
-        An incident loses all its pieces when verdicts clear its pending flows, in which case it is
-        to be closed, or when a better explanation takes them over or they are forgotten.
-        If `quick`, only the incidents whose pieces have changed are described again.
-        """
+        self, ledger: Ledger, judge: Judge, *, close_lost: bool = False, quick: bool = False
+    ) -> Board:
+        """Bring the stored incidents up to date. The options are those of `board.updated`."""
         with self.store.transaction():
-            judged = self.verdicts.records()
-            called = Ledger()
-            if judged is not None and len(attacks := judged.filter(pl.col("verdict") != BENIGN)):
-                called.enter(judge.decide(attacks.drop("verdict")))
+            called = self._called_attacks(judge)
             # A flow that was let through and has been called an attack makes an incident now.
-            ledger += called.without(ledger)
-            stored, pieces = self.incidents(), board.PIECE_SCHEMA.to_frame()
-            earlier, current = self.pieces(), INCIDENT_SCHEMA.to_frame()
-            if ledger:
-                pieces = board.review_pieces(ledger, judge, called, earlier)
-            stale = pieces
-            if quick:
-                changed = pl.col("id").is_in(board.changed_ids(pieces, earlier).implode())
-                if not len(stale := pieces.filter(changed)) and len(pieces) == len(earlier):
-                    return stored.with_columns(news=False)
-                current = stored.filter(~changed).join(pieces, "id", "semi")
-                ledger = ledger.only(stale)
-            if len(stale):
-                current = pl.concat([current, board.list_incidents(stale, ledger, judge)])
-            listed = stored["id"].is_in(earlier["id"].implode())
-            lost = stored.filter(close_lost | ~listed)["id"]
-            incidents = board.revise(current, stored, lost)
-            self.store.put_frame("incidents", incidents.drop("news"))
-            self.store.put_frame("incident pieces", pieces.select(*board.PIECE_SCHEMA))
-        return incidents
+            ledger = without_allowed(ledger, judge.settings.allow) + called.without(ledger)
+            stored = self.board()
+            board = updated(stored, ledger, judge, called, close_lost=close_lost, quick=quick)
+            if board is not stored:
+                self.store.put_frame("incidents", board.incidents)
+                self.store.put_frame("incident pieces", board.pieces)
+                self.told.follow(board)
+        return board
 
-
-def _lessons(judged: pl.DataFrame) -> pl.DataFrame:
-    """The verdicts from which the model should learn.
-
-    One session of a beacon or of lateral movement looks like any other. The attack lies in the
-    pattern, which the behaviour finds, and teaching it to the model would flag all ordinary ones.
-    """
-    found = pl.col("signal").is_in(list(BEHAVIOURS)).fill_null(False) & (
-        pl.col("verdict") != BENIGN
-    )
-    everyday = (*services.WEB, *services.MAIL, *services.REMOTE_ADMINISTRATION, *services.DATABASES)
-    ordinary = ~pl.col("failed") & (
-        pl.col("port").is_in(everyday) | pl.col("login") | pl.col("upload")
-    )
-    bare = found & (pl.col("verdict") == ATTACK)
-    judged = judged.with_columns(verdict=pl.when(bare).then("family").otherwise("verdict"))
-    return judged.filter(~(found & ordinary))
-
-
-_STATE = ("pending flows", "hours", "peers", "pieces", "members", "evidence", "sample")
+    def _called_attacks(self, judge: Judge) -> Ledger:
+        called, judged = Ledger(), self.verdicts.records()
+        if judged is not None and len(attacks := judged.filter(pl.col("verdict") != BENIGN)):
+            called.enter(judge.decide(attacks.drop("verdict")))
+        return called

@@ -148,5 +148,10 @@ class Store:
         except (pl.exceptions.PolarsError, OSError) as error:
             raise InputError(f"{self.folder}: the site's {name} is damaged") from error
 
+    def table(self, name: str, schema: pl.Schema) -> pl.DataFrame:
+        """A frame that is empty until it is first stored."""
+        frame = self.frame(name)
+        return schema.to_frame() if frame is None else frame
+
     def put_frame(self, name: str, frame: pl.DataFrame) -> None:
         self.put(name, to_bytes(frame))

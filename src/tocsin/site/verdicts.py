@@ -49,11 +49,13 @@ def interpret(text: str | None, labels: Iterable[Any], benign_label: Any) -> str
     """Read an answer as `benign`, `attack` or a family's name. None means no answer."""
     words = " ".join((text or "").split())
     plain = _plain(words)
-    known = {_plain(str(name)): str(name) for name in (*FAMILIES, *labels)}
-    if plain == _plain(str(benign_label)):
-        return BENIGN
-    if plain and plain in known:
-        return known[plain]
+    known = {str(name): str(name) for name in (*FAMILIES, *labels)} | {str(benign_label): BENIGN}
+    # First as written: labels such as `-`, `-1` and `1` differ only in what `_plain` leaves out.
+    if words and words in known:
+        return known[words]
+    alike = {_plain(name): known[name] for name in (*known, str(benign_label))}
+    if plain and plain in alike:
+        return alike[plain]
     for meaning, answers in _ANSWERS.items():
         if plain in answers:
             return meaning
@@ -137,6 +139,7 @@ class Verdicts:
         if not rows:
             return None
         frames = [to_frame(row["records"]) for row in rows]
+        # Added once, because a step for each of a thousand small frames is slow.
         verdicts = [
             row["verdict"] for row, it in zip(rows, frames, strict=True) for _ in range(len(it))
         ]

@@ -34,9 +34,9 @@ class Logs:
     ) -> None:
         """`spared` names the watch's own output, which is never read."""
         self._tally = tally
-        self._bookmarks = Bookmarks.from_bytes(live.mark("logs"))
+        self._bookmarks = Bookmarks.from_bytes(live.bookmark("logs"))
         # Files that had nothing more to give, which a restart need not open again.
-        self._finished: dict[str, str] = json.loads(live.mark("finished files") or "{}")
+        self._finished: dict[str, str] = json.loads(live.bookmark("finished files") or "{}")
         self._finders = {str(Path(name).absolute()): Finder(name) for name in names}
         self._spared = {it.resolve() for it in spared}
         self._logs: dict[object, Log] = {}
@@ -161,7 +161,7 @@ class Logs:
             elif now - position.needed > _KEEP_POSITIONS:
                 del positions[key]
 
-    def marks(self) -> dict[str, bytes]:
+    def bookmarks(self) -> dict[str, bytes]:
         old = time.time() - HOUR
         finished = {
             log.drained: log.key

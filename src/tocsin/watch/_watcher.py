@@ -15,7 +15,7 @@ from tocsin.errors import InputError
 from tocsin.features.timeline import MINUTE
 from tocsin.features.traits import prepare
 from tocsin.flows import FLOW_SCHEMA
-from tocsin.site import Live, SiteEngine
+from tocsin.site import NOT_CLOSED, Live, SiteEngine
 from tocsin.watch._health import Event, Health
 from tocsin.watch._logs import Logs
 from tocsin.watch._stream import Pipe, is_stream
@@ -33,7 +33,7 @@ class Watcher:
 
     Parameters
     ----------
-    report : takes new and escalated incidents. If it raises, the next run reports them again.
+    report : takes the incidents that are news. If it raises, the next run reports them again.
     tell : takes health events
     silence : seconds without a flow after which an input is called silent
     spared : files that must not be taken for input
@@ -147,14 +147,15 @@ class Watcher:
 
     def _commit(self, *, thorough: bool = False) -> None:
         live, began = self._live, time.monotonic()
-        live.commit(self._logs.marks() if self._follows_logs else {}, thorough=thorough)
+        live.commit(self._logs.bookmarks() if self._follows_logs else {}, thorough=thorough)
         self._committed, self._dirty = time.monotonic(), False
         self._commit_cost = self._committed - began
-        if len(news := live.undelivered()):
-            self._report(news)
-            live.delivered(news)
-            self.tally.reported.update(news["severity"])
-        standing = live.incidents.filter(pl.col("status") != "closed")["severity"]
+        told = self._engine.site.told
+        if len((news := told.untold(live.board)).incidents):
+            self._report(news.incidents)
+            told.add(news)
+            self.tally.reported.update(news.incidents["severity"])
+        standing = live.board.incidents.filter(NOT_CLOSED)["severity"]
         self.tally.open = {name: int((standing == name).sum()) for name in SEVERITIES}
 
     def _measure_rate(self) -> None:

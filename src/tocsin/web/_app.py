@@ -50,7 +50,7 @@ def create_app(desk: Desk, token: str, port: int) -> Flask:
     @app.teardown_request
     def close_site(_: BaseException | None) -> None:
         if site := g.pop("site", None):
-            site.store.close()
+            site.close()
 
     def problem(message: str | None, status: int | None) -> Response:
         return Response(templates.get_template("problem.html").render(message=message), status)

@@ -14,8 +14,7 @@ _SCHEMA = pl.Schema(
 
 def rounds(site: Site) -> pl.DataFrame:
     """`open` counts incidents with no verdict; `guessed`, the `asked` that Tocsin had right."""
-    stored = site.store.frame(_NAME)
-    return _SCHEMA.to_frame() if stored is None else stored
+    return site.store.table(_NAME, _SCHEMA)
 
 
 def add_round(review: Review, *, asked: int, guessed: int) -> None:

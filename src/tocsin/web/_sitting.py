@@ -15,8 +15,6 @@ from tocsin.flows.schema import BENIGN
 from tocsin.site import Review, Site
 from tocsin.web._progress import add_round
 
-BATCH = 10
-
 Question = dict[str, Any]
 
 
@@ -137,7 +135,7 @@ class Sitting:
     def turn(self) -> Turn:
         """The question to answer now. After a batch, this retrains and chooses the next."""
         if not (self._batches and self._batches[-1].waiting):
-            questions = self._current().questions(BATCH).to_dicts()
+            questions = self._current().questions().to_dicts()
             self._batches = [*(it for it in self._batches if it.answers), Batch(questions)]
         batch, answers = self._batches[-1], self._answers()
         return Turn(

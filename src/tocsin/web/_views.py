@@ -13,7 +13,7 @@ from tocsin.detection.record import FAMILIES, SEVERITIES
 from tocsin.errors import InputError
 from tocsin.flows.schema import BENIGN
 from tocsin.outputs import draw_timeline, records
-from tocsin.site import verdict_log
+from tocsin.site import NOT_CLOSED, verdict_log
 from tocsin.site.questions import QUESTION_FIELDS
 from tocsin.site.verdicts import ATTACK, MAX_NAME
 from tocsin.web._listing import PAGE, Filters, involving, page_of
@@ -25,8 +25,6 @@ STAMP_HEADER = "Tocsin-Stamp"
 MOST_RELATED = 5
 
 views = Blueprint("views", __name__)
-
-_NOT_CLOSED = pl.col("status") != "closed"
 
 
 @views.get("/")
@@ -74,7 +72,7 @@ def incident(id: str) -> Response:
     scopes = incident_scopes(g.site, id)
     log = verdict_log(g.site).filter(~pl.col("revoked"))
     covers = pl.col("scopes").list.eval(pl.element().is_in(scopes)).list.any()
-    related = involving(others.filter(_NOT_CLOSED), found["src_ip"], found["dst_ip"])
+    related = involving(others.filter(NOT_CLOSED), found["src_ip"], found["dst_ip"])
     return _page(
         "one_incident.html",
         every,
@@ -106,7 +104,7 @@ def questions() -> Response:
     turn = g.desk.do(Sitting.turn)
     every, question = g.site.incidents(), turn.question or {}
     is_flow = tuple(question) == QUESTION_FIELDS
-    related = involving(every.filter(_NOT_CLOSED), question["src_ip"] if is_flow else None)
+    related = involving(every.filter(NOT_CLOSED), question["src_ip"] if is_flow else None)
     return _page(
         "questions.html",
         every,

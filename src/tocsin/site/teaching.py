@@ -1,0 +1,46 @@
+"""Teaching a site's base model its verdicts."""
+
+from dataclasses import replace
+
+import polars as pl
+
+from tocsin.detection.behaviours import BEHAVIOURS
+from tocsin.detection.model import Model
+from tocsin.features import services
+from tocsin.flows.schema import BENIGN
+from tocsin.site.verdicts import ATTACK
+
+_EVERYDAY_PORTS = (
+    *services.WEB,
+    *services.MAIL,
+    *services.REMOTE_ADMINISTRATION,
+    *services.DATABASES,
+)
+
+
+def taught(base: Model, judged: pl.DataFrame | None) -> Model:
+    """`judged` holds flows with their `verdict`."""
+    from tocsin.learn import AdaptiveDetector
+
+    if judged is None or (lessons := _lessons(judged)).is_empty():
+        return base
+    labels = lessons["verdict"].replace(BENIGN, str(base.about.benign_label))
+    estimator = AdaptiveDetector.from_detector(base.scorer)
+    estimator.teach(base.features(lessons), labels.to_numpy())
+    return replace(base, scorer=estimator.detector_)
+
+
+def _lessons(judged: pl.DataFrame) -> pl.DataFrame:
+    """The verdicts from which the model should learn.
+
+    One session of a beacon or of lateral movement looks like any other. The attack lies in the
+    pattern, which the behaviour finds, and teaching it to the model would flag all ordinary ones.
+    """
+    by_behaviour = pl.col("signal").is_in(list(BEHAVIOURS)).fill_null(False)
+    confirmed = by_behaviour & (pl.col("verdict") != BENIGN)
+    ordinary = ~pl.col("failed") & (
+        pl.col("port").is_in(_EVERYDAY_PORTS) | pl.col("login") | pl.col("upload")
+    )
+    unnamed = confirmed & (pl.col("verdict") == ATTACK)
+    judged = judged.with_columns(verdict=pl.when(unnamed).then("family").otherwise("verdict"))
+    return judged.filter(~(confirmed & ordinary))
