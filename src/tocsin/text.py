@@ -1,4 +1,4 @@
-"""Text from logs, made harmless."""
+"""Text from logs, made harmless in a terminal and in a Markdown table."""
 
 from collections.abc import Iterable, Sequence
 
@@ -10,8 +10,9 @@ def printable(text: str) -> str:
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
-def markdown_table(header: Sequence[object], rows: Iterable[Sequence[object]]) -> str:
-    def line(cells: Iterable[object]) -> str:
-        return "| " + " | ".join(printable(str(it)).replace("|", "\\|") for it in cells) + " |"
+def markdown_row(cells: Iterable[object]) -> str:
+    return "| " + " | ".join(printable(str(it)).replace("|", "\\|") for it in cells) + " |"
 
-    return "\n".join([line(header), "|" + "---|" * len(header), *map(line, rows)])
+
+def markdown_table(header: Sequence[object], rows: Iterable[Sequence[object]]) -> str:
+    return "\n".join([markdown_row(header), "|" + "---|" * len(header), *map(markdown_row, rows)])

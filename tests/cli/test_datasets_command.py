@@ -117,6 +117,29 @@ def test_the_publishers_files_take_the_place_of_a_sample(tmp_path):
     assert len(datasets.files("cicids2017", data=tmp_path)) == 8
 
 
+def test_no_downloaded_sample_passes_for_one_of_the_publishers_files(tmp_path):
+    for name, dataset in datasets.DATASETS.items():
+        for file in downloads.pinned(name) if dataset.by_hand else ():
+            file.path(tmp_path).parent.mkdir(parents=True, exist_ok=True)
+            file.path(tmp_path).touch()
+        assert not any(datasets.files(name, part, data=tmp_path) for part in dataset.full), name
+
+
+@pytest.mark.parametrize(
+    ("name", "part", "files"),
+    [
+        ("kdd99", "train", ["kddcup.data_10_percent", "kddcup.data_10_percent_corrected"]),
+        ("cicids2017", None, [f"{it}/{day}.pcap_ISCX.csv" for it in "ab" for day in range(8)]),
+    ],
+)
+def test_a_second_copy_is_refused_and_not_read_as_more_rows(tmp_path, name, part, files):
+    for path in (tmp_path / "tables" / name / it for it in files):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(CONTENT)
+    with pytest.raises(InputError, match="second copies"):
+        datasets.load(name, part, data=tmp_path, families=False)
+
+
 def test_the_default_folder_is_the_users_cache(monkeypatch):
     monkeypatch.delenv("TOCSIN_DATA", raising=False)
     assert "tocsin" in datasets.data_folder().parts

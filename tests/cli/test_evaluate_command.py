@@ -109,6 +109,12 @@ def test_a_tables_times_and_networks(tocsin):
     ]
 
 
+@pytest.mark.filterwarnings("ignore::tocsin.InputWarning")
+def test_naming_the_times_asks_for_the_time_protocol_in_python_too(tocsin):
+    assert figures(tocsin, write_table("t.csv"), "--method=nb", "--time=row")["protocol"] == "time"
+    assert evaluate_inputs("t.csv", "nb", time="row", seeds=1).protocol == "time"
+
+
 def test_flows_are_scored_as_detect_scores_them(tocsin):
     write_network("n.parquet")
     found = figures(tocsin, "n.parquet")

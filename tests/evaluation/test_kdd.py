@@ -5,11 +5,16 @@ import pytest
 
 from tocsin.errors import InputError
 from tocsin.evaluation import kdd
+from tocsin.evaluation.metrics import Confusion
+
+
+def cost(truth, predicted):
+    return Confusion.of(truth, predicted, "normal").kdd_cost
 
 
 def test_a_missed_intrusion_costs_more_than_a_false_alarm():
-    assert kdd.mean_cost(["guess_passwd.", "smurf"], ["normal", "dos"]) == 2
-    assert kdd.mean_cost(["normal", "smurf"], ["r2l", "dos"]) == 1
+    assert cost(["guess_passwd.", "smurf"], ["normal", "dos"]) == 2
+    assert cost(["normal", "smurf"], ["r2l", "dos"]) == 1
 
 
 def test_a_foreign_label_is_refused_by_name():

@@ -41,6 +41,7 @@ def test_figures_agree_with_scikit_learn(seed):
     predicted = np.where(random.random(500) < 0.6, truth, random.choice(CLASSES[:4], 500))
     attack, flagged = truth != "normal", predicted != "normal"
     score = (attack + random.normal(size=500)).round(1)  # with ties
+    places = [[*map(kdd.CLASSES.index, it)] for it in (truth, predicted)]
     alarms, hits, _ = reference.roc_curve(attack, score, drop_intermediate=False)
     assert measure(truth, predicted, score, benign="normal", budget=0.1) == pytest.approx(
         {
@@ -55,7 +56,7 @@ def test_figures_agree_with_scikit_learn(seed):
             "f1": reference.f1_score(attack, flagged),
             "auc": reference.roc_auc_score(attack, score),
             "detection_at_budget": hits[alarms <= 0.1].max(),
-            "kdd_cost": kdd.mean_cost(truth, predicted),
+            "kdd_cost": np.mean(kdd.COST[places[0], places[1]]),
         }
     )
 

@@ -12,6 +12,7 @@ from tocsin.cli import _completion as completion
 from tocsin.cli._console import INCOMPLETE, progress, say
 from tocsin.cli._files import write_lines
 from tocsin.errors import InputError
+from tocsin.text import printable
 
 _ACTIONS = ("list", "download", "verify")
 
@@ -47,7 +48,7 @@ def datasets(
         raise InputError(f"download: name a data set, or all: {', '.join(DATASETS)}")
     chosen = list(DATASETS) if "all" in names or not names else list(dict.fromkeys(names))
     for name in chosen:
-        find(name)
+        find(name)  # refuses an unknown name
     folder, by_name = data_folder(data), bool(names) and "all" not in names
     if action == "list":
         facts = [_facts(name, folder) for name in chosen]
@@ -89,7 +90,7 @@ def _overview(facts: list[dict[str, Any]], folder: Path) -> Iterator[str]:
     rows = [[it[key] for key in ("name", "title", "present", "download")] for it in facts]
     yield from aligned([("Name", "Data set", "Here", "Download"), *rows])
     yield ""
-    yield from aligned([[f"The data folder is {folder}."]])
+    yield printable(f"The data folder is {folder}.")
     yield "`tocsin datasets list NAME` gives a set's citation, terms, families and source."
 
 

@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Exit, Option
 
@@ -12,6 +12,9 @@ from tocsin.cli._console import INCOMPLETE, account_for, progress, reading, say
 from tocsin.cli._files import check_outputs, write_lines
 from tocsin.cli._truth import account_for_truth, open_truth
 from tocsin.errors import InputError
+
+if TYPE_CHECKING:
+    from tocsin.evaluation import Evaluation
 
 
 def evaluate(
@@ -101,7 +104,7 @@ def evaluate(
     from tocsin.evaluation._run import run
     from tocsin.evaluation.plan import Plan
     from tocsin.flows import Inputs
-    from tocsin.outputs import evaluation as shown
+    from tocsin.outputs.evaluation import write_page
 
     plan = Plan(
         protocol=protocol or ("time" if time else None),
@@ -119,7 +122,7 @@ def evaluate(
         severity=severity.value,
     )
     paths, names = _methods(inputs, method or [])
-    subjects = [BUILT_IN if str(it) == BUILT_IN else it for it in model or ()] + names
+    subjects = [*(BUILT_IN if str(it) == BUILT_IN else it for it in model or ()), *names]
     chosen = as_contenders(subjects) if subjects else []
     settings = (Settings.read(config) if config else Settings()).overridden(
         local=local, sensitivity=sensitivity and sensitivity.value
@@ -149,19 +152,26 @@ def evaluate(
     if any(incomplete):
         found.warnings.insert(0, "Part of the input could not be read, and is not in the figures.")
 
-    as_json = as_json or (out is not None and out.suffix.lower() == ".json")
-    write_lines([json.dumps(found.to_dict(), indent=2)] if as_json else shown.lines(found), out)
+    _write(found, out, as_json=as_json)
     if report:
-        shown.write_page(found, report, inputs=paths, test=test or ())
-    for warning in found.warnings if as_json or out else ():
-        say(f"warning: {warning}")
-    for name, cause in found.failed.items():
-        say(f"incomplete: {name}: {cause}")
+        write_page(found, report, inputs=paths, test=test or ())
     if any(incomplete) or found.failed:
         raise Exit(INCOMPLETE)
 
 
-def _methods(inputs: list[str], given: list[str]) -> tuple[list[str], list[Any]]:
+def _write(found: "Evaluation", out: Path | None, *, as_json: bool) -> None:
+    from tocsin.outputs.evaluation import lines
+
+    as_json = as_json or (out is not None and out.suffix.lower() == ".json")
+    write_lines([json.dumps(found.to_dict(), indent=2)] if as_json else lines(found), out)
+    if as_json or out:  # otherwise they are on the screen already
+        for warning in found.warnings:
+            say(f"warning: {warning}")
+    for name, cause in found.failed.items():
+        say(f"incomplete: {name}: {cause}")
+
+
+def _methods(inputs: list[str], given: list[str]) -> tuple[list[str], list[str]]:
     """The inputs and the methods. In `--method a b`, the parser takes b for an input."""
     from tocsin.learn import METHODS
 
@@ -172,10 +182,10 @@ def _methods(inputs: list[str], given: list[str]) -> tuple[list[str], list[Any]]
 
 
 def _families(given: str | None) -> str | dict[str, str] | None:
-    from tocsin.evaluation.families import SCHEMES, read_families
+    from tocsin.evaluation.families import BINARY, SCHEMES, read_families
 
-    if given is None or given in (*SCHEMES, "binary"):
+    if given is None or given in (*SCHEMES, BINARY):
         return given
     if not Path(given).is_file():
-        raise InputError(f"{given}: neither a file nor one of {', '.join(SCHEMES)}, binary")
+        raise InputError(f"{given}: neither a file nor one of {', '.join(SCHEMES)}, {BINARY}")
     return read_families(given)

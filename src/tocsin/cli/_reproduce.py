@@ -1,7 +1,7 @@
 """`tocsin reproduce`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Exit, Option
 
@@ -9,6 +9,9 @@ from tocsin.cli import _completion as completion
 from tocsin.cli._console import INCOMPLETE, progress, say
 from tocsin.cli._files import write_lines
 from tocsin.errors import InputError
+
+if TYPE_CHECKING:
+    from tocsin.evaluation.papers import Findings
 
 
 def reproduce(
@@ -49,19 +52,14 @@ def reproduce(
     folder = ResultsFolder(out)
     folder.prepare(name for name in asked if name not in not_run)
 
-    steps: list[str] = []
     failed = False
     for name in asked:
         if name in not_run:
             write_lines([f"{name}: not run; it {not_run[name]}", ""])
             continue
         say(f"Rerunning {name}.")
-        steps[:] = [name]
         try:
-            with progress(lambda: f"{steps[0]}: {steps[-1]}" if steps[1:] else "Starting"):
-                findings = papers.reproduce(
-                    name, data=data, quick=quick, seeds=seeds, progress=steps.append
-                )
+            findings = _rerun(name, data=data, quick=quick, seeds=seeds)
         except InputError as error:
             if paper != "all":
                 raise
@@ -80,3 +78,11 @@ def reproduce(
     say(f"Wrote {folder.page}, with the tables beside it as CSV and JSON.")
     if failed:
         raise Exit(INCOMPLETE)
+
+
+def _rerun(paper: str, **options: Any) -> "Findings":
+    from tocsin.evaluation import papers
+
+    steps = ["starting"]
+    with progress(lambda: f"{paper}: {steps[-1]}"):
+        return papers.reproduce(paper, progress=steps.append, **options)

@@ -93,10 +93,13 @@ def evaluate_inputs(
     truth : what `read_truth` gives or takes, to label flows by
     flows : read a CICFlowMeter or NF-* file as flows and not as a table
     keep : a table's identifiers to make features of
-    time : a table's column of times, or "row" if its rows are in order of time
+    time : a table's column of times, or "row" if its rows are in order of time. It makes
+        "time" the default protocol.
     local : the local networks
     **options : see `Plan`
     """
+    if time and not options.get("protocol"):
+        options["protocol"] = "time"
     plan = Plan(**options)
     chosen = [] if methods is None else as_contenders(methods)
     labeller = truth if truth is None or isinstance(truth, Truth) else read_truth(truth)
@@ -138,7 +141,8 @@ def open_for_evaluation(
         label=label,
         prefer="flows" if flows or any(it.kind == "flows" for it in saved) else "table",
         keep=[*keep, *(name for about in saved for name in about.kept)],
-        time=time or "" if plan.protocol == "time" else None,
+        time=time,
+        needs_times=plan.protocol == "time",
         by_network=plan.protocol == "network",
     )
 

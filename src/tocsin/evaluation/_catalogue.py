@@ -16,10 +16,16 @@ class DataSet:
     full: Mapping[str, int]  # the parts that make up the whole, and how many files each has
     by_hand: str = ""  # what to fetch from `home`, where no mirror holds the whole
 
+    @property
+    def comes_split(self) -> bool:
+        """Whether the publisher has a file for training and one for testing."""
+        return "train" in self.parts
+
 
 _CIC = "https://www.unb.ca/cic/datasets"
 _CIC_TERMS = "May be used and redistributed with a citation."
-_PUBLIC = "Freely available; cite it, and see the publisher's page for the terms."
+_CC_BY = "Creative Commons Attribution 4.0."
+_UNSTATED = "We know of no stated licence. Cite it, and see the publisher's page."
 _CIC_PAPER = (
     "Sharafaldin, Lashkari and Ghorbani. Toward generating a new intrusion detection dataset and "
     "intrusion traffic characterization. ICISSP 2018."
@@ -50,8 +56,9 @@ DATASETS = {
     "kdd99": DataSet(
         "KDD Cup 99",
         "tables/kdd99",
-        "Stolfo, Fan, Lee, Prodromidis and Chan. KDD Cup 1999 Data. UCI KDD Archive, 1999.",
-        _PUBLIC,
+        "Stolfo, Fan, Lee, Prodromidis and Chan. KDD Cup 1999 Data. UCI Machine Learning "
+        "Repository, 1999. doi:10.24432/C51C7N",
+        _CC_BY,
         "https://kdd.ics.uci.edu/databases/kddcup99/kddcup99.html",
         "kdd",
         parts={"train": "kddcup.data_10_percent*", "test": "corrected*"},
@@ -62,7 +69,7 @@ DATASETS = {
         "tables/darpa1998",
         "Lippmann et al. Evaluating intrusion detection systems: the 1998 DARPA off-line "
         "intrusion detection evaluation. DISCEX 2000.",
-        _PUBLIC,
+        _UNSTATED,
         "https://www.ll.mit.edu/r-d/datasets/1998-darpa-intrusion-detection-evaluation-dataset",
         "darpa",
         parts={
@@ -102,7 +109,7 @@ DATASETS = {
         "CICIDS2017, corrected",
         "tables/cicids2017-improved",
         _CORRECTED_PAPER,
-        _PUBLIC,
+        _UNSTATED,
         _CORRECTED_HOME,
         "cic",
         parts={"full": "**/*day.csv*"},
@@ -124,7 +131,7 @@ DATASETS = {
         "CSE-CIC-IDS2018, corrected",
         "tables/cicids2018-improved",
         _CORRECTED_PAPER,
-        _PUBLIC,
+        _UNSTATED,
         _CORRECTED_HOME,
         "cic",
         parts={"full": "**/*-2018.csv*"},
@@ -149,7 +156,7 @@ DATASETS = {
         "networks/iot23",
         "Garcia, Parmisano and Erquiaga. IoT-23: a labeled dataset with malicious and benign IoT "
         "network traffic. Zenodo, 2020. doi:10.5281/zenodo.4743746",
-        _PUBLIC,
+        _CC_BY,
         "https://mcfp.felk.cvut.cz/publicDatasets/IoT-23-Dataset/",
         "iot23",
         parts={"full": "**/conn.log.labeled*"},
@@ -161,11 +168,12 @@ DATASETS = {
         "networks/ctu13",
         "Garcia, Grill, Stiborek and Zunino. An empirical comparison of botnet detection methods. "
         "Computers & Security 45, 2014.",
-        _PUBLIC,
+        "May be used with a reference to the project and its authors.",
         "https://www.stratosphereips.org/datasets-ctu13",
         "ctu13",
-        parts={"full": "**/*.binetflow*"},
+        parts={"full": "**/capture*.binetflow*"},
         full={"full": 13},
-        by_hand="the thirteen .binetflow files of CTU-13-Dataset.tar.bz2",
+        by_hand="the thirteen .binetflow files of CTU-13-Dataset.tar.bz2 (unpack only those: the "
+        "archive also holds the malware itself)",
     ),
 }

@@ -1,10 +1,8 @@
 """What is evaluated: a method's name, any scikit-learn estimator, or a saved model."""
 
 import os
-import time
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +12,10 @@ import polars as pl
 from tocsin import learn
 from tocsin.detection.model import Model
 from tocsin.errors import InputError
-from tocsin.evaluation._data import ATTACK, Data
+from tocsin.evaluation._data import Data
+from tocsin.evaluation.metrics import ATTACK
 from tocsin.evaluation.plan import Plan
+from tocsin.evaluation.timing import Seconds
 from tocsin.kernels.encoding import Encoding
 
 BUILT_IN = "built-in"
@@ -29,19 +29,8 @@ class Outcome:
     predicted: pl.Series  # null where a row is taken for benign
     score: np.ndarray | None
     knows: list[str]  # the classes that it could have named
-    seconds: dict[str, float]
-
-
-@dataclass
-class Stopwatch:
-    seconds: dict[str, float] = field(default_factory=dict)
-
-    @contextmanager
-    def timing(self, name: str) -> Iterator[None]:
-        wall, cpu = time.perf_counter(), time.process_time()
-        yield
-        self.seconds[f"{name}_seconds"] = time.perf_counter() - wall
-        self.seconds[f"{name}_cpu_seconds"] = time.process_time() - cpu
+    fitting: Seconds | None  # a saved model has none
+    predicting: Seconds
 
 
 @dataclass(frozen=True)
@@ -54,7 +43,7 @@ class Contender:
         return self.subject if isinstance(self.subject, Model) else None
 
     @property
-    def method(self) -> Any:
+    def method(self) -> learn.Method | None:
         """Its entry in `learn.METHODS`, if it has one."""
         if isinstance(self.subject, str):
             return learn.METHODS[self.subject]
@@ -69,8 +58,18 @@ class Contender:
         named = (it for name, it in parameters.items() if name.split("__")[-1] == "benign_label")
         return [label for label in named if label is not None]
 
-    def takes(self, what: str) -> bool:
-        return bool(getattr(self.method, what, False))
+    @property
+    def needs_target_labels(self) -> bool:
+        return self.method is not None and self.method.needs_target_labels
+
+    @property
+    def sees_test_features(self) -> bool:
+        """Whether it adapts to an unlabelled target, for which it is given the test rows."""
+        return self.method is not None and self.method.takes_target and not self.needs_target_labels
+
+    @property
+    def takes_other_columns(self) -> bool:
+        return self.method is not None and self.method.takes_other_columns
 
     def build(self, train: Data, benign: str, plan: Plan, seed: int) -> Any:
         """A fresh, seeded estimator."""
@@ -85,11 +84,7 @@ class Contender:
         estimator.set_params(
             **{it: wanted[last] for it in parameters if (last := it.split("__")[-1]) in wanted}
         )
-        prepare = plan.prepare
-        if prepare is None:
-            own = any(it.__module__.startswith("tocsin.") for it in type(estimator).__mro__)
-            piped = any(name.split("__")[-1] == "steps" for name in parameters)
-            prepare = not (own or piped) and _has_text_or_gaps(train.seen)
+        prepare = _needs_preparing(estimator, train) if plan.prepare is None else plan.prepare
         if is_outlier_detector(estimator):
             if not hasattr(estimator, "decision_function"):
                 hint = "; set novelty=True" if "novelty" in parameters else ""
@@ -98,9 +93,8 @@ class Contender:
         return learn.TableClassifier(estimator, random_state=seed) if prepare else estimator
 
     def fit(self, estimator: Any, train: Data, test: Data) -> Any:
-        """Fit on the training rows. A method that adapts without labels sees the test features."""
-        sees_test = self.takes("takes_target") and not self.takes("needs_target_labels")
-        estimator.fit(train.seen, train.targets(), **({"X_target": test.seen} if sees_test else {}))
+        target = {"X_target": test.seen} if self.sees_test_features else {}
+        estimator.fit(train.seen, train.targets(), **target)
         return estimator
 
 
@@ -128,9 +122,13 @@ def as_contenders(given: Any) -> list[Contender]:
     return list(found.values())
 
 
-def _has_text_or_gaps(X: Any) -> bool:
-    encoding = Encoding.fit(X)
-    return bool(encoding.categories) or bool(np.isnan(encoding.transform(X)).any())
+def _needs_preparing(estimator: Any, train: Data) -> bool:
+    """Whether the rows have text or gaps, and the estimator is not known to cope with them."""
+    is_own = any(it.__module__.startswith("tocsin.") for it in type(estimator).__mro__)
+    if is_own or any(name.split("__")[-1] == "steps" for name in estimator.get_params()):
+        return False
+    encoding = Encoding.fit(train.seen)
+    return bool(encoding.categories) or bool(np.isnan(encoding.transform(train.seen)).any())
 
 
 class _Outliers:
@@ -141,7 +139,7 @@ class _Outliers:
         self.classes_ = np.array([benign, ATTACK], object)
 
     def fit(self, X: Any, y: np.ndarray) -> None:
-        from tocsin.learn._input import DenseView
+        from tocsin.learn._dense import DenseView
 
         benign = y == self._benign
         if self._prepare:
@@ -152,7 +150,7 @@ class _Outliers:
 
     def predict_proba(self, X: Any) -> np.ndarray:
         margin = self._detector.decision_function(self._prepared(X))
-        benign = 0.5 + np.arctan(margin) / np.pi
+        benign = 0.5 + np.arctan(margin) / np.pi  # keeps the order, and a margin of 0 at a half
         return np.column_stack([benign, 1 - benign])
 
     def predict(self, X: Any) -> np.ndarray:

@@ -11,7 +11,7 @@ from tocsin.errors import InputError
 from tocsin.evaluation import splits
 from tocsin.evaluation._data import Data
 from tocsin.evaluation.plan import Plan
-from tocsin.kernels.encoding import column_names
+from tocsin.kernels.tables import column_names
 
 
 @dataclass
@@ -19,8 +19,8 @@ class Fold:
     name: str
     train: Data
     test: Data
-    pool: Data  # of test-side rows on which verdicts may be given, and which are not scored
-    left_out: int
+    pool: Data  # test-side rows on which verdicts may be given, and which are not scored
+    left_out: int  # training rows dropped for being copies of test rows
 
     def facts(self) -> dict[str, Any]:
         return {

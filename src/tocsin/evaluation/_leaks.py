@@ -23,7 +23,7 @@ def giveaways(data: Data, benign: str) -> Iterator[str]:
     rows = rows.filter(pl.int_range(pl.len()).over("label") < _ROWS_A_CLASS)
     sample = data.take(rows["position"].to_numpy())
     encoding = Encoding.fit(sample.seen)
-    matrix = np.nan_to_num(encoding.transform(sample.seen, np.float64), nan=-1e300)
+    matrix = np.nan_to_num(encoding.transform(sample.seen, np.float64), nan=-1e300)  # a value apart
 
     found: dict[str, float] = {}
     for labels in (sample.y == benign, sample.y):
@@ -44,6 +44,7 @@ def giveaways(data: Data, benign: str) -> Iterator[str]:
 def _accuracy_alone(column: np.ndarray, codes: np.ndarray) -> float:
     """Give half of the rows the class of the nearest value in the other half."""
     codes = np.unique(codes, return_inverse=True)[1]
+    # Every other row of each class.
     learns = np.argsort(np.argsort(codes, kind="stable")) % 2 == 0
     values, place = np.unique(column[learns], return_inverse=True)
     votes = np.zeros((len(values), codes.max() + 1))

@@ -16,13 +16,17 @@ from tocsin.detection.model import Description, Model
 from tocsin.detection.record import FAMILIES, SEVERITIES
 from tocsin.detection.settings import SENSITIVITIES
 from tocsin.errors import InputError
-from tocsin.evaluation._contenders import Contender, Outcome, Stopwatch
-from tocsin.evaluation._data import ATTACK, Data, class_names
+from tocsin.evaluation._contenders import Contender, Outcome
+from tocsin.evaluation._data import Data
 from tocsin.evaluation._folds import Fold
+from tocsin.evaluation._labels import class_names
 from tocsin.evaluation._on_tables import round_size
+from tocsin.evaluation.metrics import ATTACK
 from tocsin.evaluation.plan import Plan
+from tocsin.evaluation.timing import Seconds, timed
 from tocsin.flows.schema import BENIGN
 from tocsin.kernels.encoding import Encoding
+from tocsin.learn import DEFAULT_METHOD
 
 if TYPE_CHECKING:
     from tocsin.site import Site
@@ -34,8 +38,11 @@ def outcomes(
     contender: Contender, fold: Fold, benign: str, plan: Plan, seed: int
 ) -> Iterator[Outcome]:
     """The answers for the fold's test rows, at each of the plan's stops."""
-    train, test, pool, watch = fold.train, fold.test, fold.pool, Stopwatch()
-    model = contender.model or _fit(contender, train, test, benign, plan, seed, watch)
+    test = fold.test
+    if contender.model:
+        model, fitting = contender.model, None
+    else:
+        model, fitting = _fit(contender, fold, benign, plan, seed)
     if plan.verdicts and not (model.adapts or contender.model):
         raise InputError(f"{contender.name}: on flows, only adaptive learns from verdicts")
     # The labels stay behind. A test side is always within one network.
@@ -45,33 +52,31 @@ def outcomes(
         if plan.verdicts:
             folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="tocsin-"))
             site = stack.enter_context(_site_of(traffic, judge, Path(folder, "site")))
-            analyst = _Analyst(site, pool, benign)
+            analyst = _Analyst(site, fold.pool, benign)
         for stop in plan.stops:
             if stop:
                 given, judge = analyst.answer_up_to(stop), site.judge()
-            with watch.timing("predict"):
+            with timed() as predicting:
                 decided = _detect(judge, traffic, plan)
             found = test.rows.join(decided, ["input", "row"], "left", maintain_order="left")
             knows = list(FAMILIES) if plan.behaviours else class_names(judge.model)
             score = found["score"].to_numpy()
-            yield Outcome(given, found["family"], score, knows, dict(watch.seconds))
+            yield Outcome(given, found["family"], score, knows, fitting, predicting)
 
 
 def _fit(
-    contender: Contender,
-    train: Data,
-    test: Data,
-    benign: str,
-    plan: Plan,
-    seed: int,
-    watch: Stopwatch,
-) -> Model:
+    contender: Contender, fold: Fold, benign: str, plan: Plan, seed: int
+) -> tuple[Model, Seconds]:
+    train = fold.train
+    # Built first in either case, so that importing it is not timed.
     estimator = contender.build(train, benign, plan, seed)
-    with watch.timing("fit"):
-        if contender.subject == "adaptive":
-            examples = training.Examples("flows", train.name, train.X, train.y)
-            return training.train(examples, benign_label=benign, seed=seed)
-        contender.fit(estimator, train, test)
+    if contender.subject == DEFAULT_METHOD:  # as `tocsin train` fits it, with a site's columns
+        examples = training.Examples("flows", train.name, train.X, train.y)
+        with timed() as fitting:
+            model = training.train(examples, benign_label=benign, seed=seed)
+        return model, fitting
+    with timed() as fitting:
+        contender.fit(estimator, train, fold.test)
     if not hasattr(estimator, "predict_proba"):
         raise InputError(f"{contender.name}: the engine needs predict_proba")
     scorer = SimpleNamespace(
@@ -79,7 +84,7 @@ def _fit(
         classes_=estimator.classes_,
         predict_proba=estimator.predict_proba,
     )
-    return Model(scorer, Description("flows", contender.name, benign))
+    return Model(scorer, Description("flows", contender.name, benign)), fitting
 
 
 def _detect(judge: Judge, traffic: pl.DataFrame, plan: Plan) -> pl.DataFrame:

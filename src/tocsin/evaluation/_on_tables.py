@@ -8,16 +8,18 @@ import numpy as np
 
 from tocsin import learn
 from tocsin.errors import InputError
-from tocsin.evaluation._contenders import Contender, Outcome, Stopwatch
+from tocsin.evaluation._contenders import Contender, Outcome
 from tocsin.evaluation._data import Data, on_shared_columns
 from tocsin.evaluation._folds import Fold
 from tocsin.evaluation.metrics import as_labels, attack_scores, label_text
 from tocsin.evaluation.plan import Plan
+from tocsin.evaluation.timing import timed
 
 ROUND = 10  # questions asked before learning again, as in `tocsin review`
 
 
 def round_size(given: int, stop: int) -> int:
+    """Rounds grow with the verdicts given, so that a long curve takes few of them."""
     return min(max(ROUND, given // 10), stop - given)
 
 
@@ -25,7 +27,7 @@ def outcomes(
     contender: Contender, fold: Fold, benign: str, plan: Plan, seed: int
 ) -> Iterator[Outcome]:
     """The answers for the fold's test rows, at each of the plan's stops."""
-    train, test, pool, watch = fold.train, fold.test, fold.pool, Stopwatch()
+    train, test, pool, fitting = fold.train, fold.test, fold.pool, None
     if model := contender.model:
         # Verdicts are given in the model's own word for benign.
         pool = pool.having(label=pool.y.replace(benign, model.about.benign_label))
@@ -39,10 +41,10 @@ def outcomes(
         estimator.encoding_.transform(test.take(np.arange(1)).X)  # refuses a lack of columns
         test, pool = (replace(it, X=it.X[model.columns]) for it in (test, pool))
     else:
-        if not contender.takes("takes_other_columns"):
+        if not contender.takes_other_columns:
             train, test, pool = _alike(train, test, pool)
         estimator = contender.build(train, benign, plan, seed)
-        with watch.timing("fit"):
+        with timed() as fitting:
             contender.fit(estimator, train, test)
 
     asked = np.zeros(0, np.intp)
@@ -54,7 +56,7 @@ def outcomes(
             asked = np.arange(min(stop, len(pool)))
             estimator = contender.build(train, benign, plan, seed)
             _refit(contender, estimator, train, test, pool.take(asked))
-        with watch.timing("predict"):
+        with timed() as predicting:
             predicted = estimator.predict(test.X)
         predicted = as_labels(predicted)
         yield Outcome(
@@ -62,7 +64,8 @@ def outcomes(
             predicted.set(predicted == str(benign), None),
             attack_scores(estimator, test.X, benign),
             [label_text(name) for name in getattr(estimator, "classes_", train.y.unique())],
-            dict(watch.seconds),
+            fitting,
+            predicting,
         )
 
 
@@ -85,10 +88,10 @@ def _teach(estimator: Any, pool: Data, asked: np.ndarray, stop: int) -> np.ndarr
 
 
 def _refit(contender: Contender, estimator: Any, train: Data, test: Data, judged: Data) -> None:
-    if not contender.takes("needs_target_labels"):
+    if not contender.needs_target_labels:
         train, _, judged = _alike(train, test, judged)
         contender.fit(estimator, train.joined(judged), test)
     elif judged.y.n_unique() > 1:
         estimator.fit(train.X, train.targets(), X_target=judged.X, y_target=judged.targets())
-    else:
+    else:  # a target of one class is refused, so it goes without
         contender.fit(estimator, train, test)

@@ -28,8 +28,8 @@ _TIME_COLUMNS = ("timestamp", "ts", "time", "datetime", "start_time", "starttime
 class Reading:
     """Opened inputs: `sides` holds the data and then, if given, the test data.
 
-    With `by_network`, each path is a network of its own. `time` is a table's column of times,
-    `ROW_ORDER`, "" to look for the column, or None if times are not needed.
+    With `by_network`, each path is a network of its own. With `needs_times`, a table's are in the
+    column `time`, by default one with a usual name, or `time` is `ROW_ORDER`.
     """
 
     def __init__(
@@ -41,10 +41,13 @@ class Reading:
         prefer: Literal["flows", "table"],
         keep: Collection[str],
         time: str | None,
+        needs_times: bool,
         by_network: bool,
     ) -> None:
         self._keep, self._time = [snake_case(name) for name in keep], time
-        self._clocks = [] if time is None else [snake_case(time)] if time else list(_TIME_COLUMNS)
+        self._clocks: list[str] = []  # the columns that may hold the times
+        if needs_times:
+            self._clocks = [snake_case(time)] if time else list(_TIME_COLUMNS)
 
         def opened(names: Paths) -> Inputs:
             return open_inputs(names, label=label, prefer=prefer, keep=[*keep, *self._clocks])
@@ -81,18 +84,22 @@ class Reading:
         sizes = [sum(source.report.flows for source in it.sources) for it in networks.values()]
         network = pl.Series(list(networks)).gather(np.repeat(range(len(sizes)), sizes))
         rows = pl.DataFrame({"label": y, "network": network})
-        if self._time == ROW_ORDER:
-            rows = rows.with_columns(time=pl.int_range(pl.len()))
-        elif self._time is not None:
-            column = next((it for it in self._clocks if it in X), None)
-            if column is None:
-                raise InputError(
-                    f"{name}: has no {self._time or 'time'} column; name one with --time, or give "
-                    f"--time {ROW_ORDER} if the rows are in order of time"
-                )
-            is_cic = inputs.sources[0].report.format.startswith("CICFlowMeter")
-            rows = rows.with_columns(time=_times(X[column], name, day_first=is_cic or None))
+        if self._clocks:
+            rows = rows.with_columns(time=self._table_times(X, inputs))
         return Data(name, X.drop({*self._clocks} - {*self._keep}, strict=False), rows)
+
+    def _table_times(self, X: pl.DataFrame, inputs: Inputs) -> pl.Series:
+        if self._time == ROW_ORDER:
+            return pl.int_range(len(X), eager=True)
+        first = inputs.sources[0]
+        column = next((it for it in self._clocks if it in X), None)
+        if column is None:
+            raise InputError(
+                f"{first.name}: has no {self._time or 'time'} column; name one with --time, or "
+                f"give --time {ROW_ORDER} if the rows are in order of time"
+            )
+        is_cic = first.report.format.startswith("CICFlowMeter")
+        return _times(X[column], first.name, day_first=is_cic or None)
 
 
 def _times(written: pl.Series, name: str, day_first: bool | None) -> pl.Series:
@@ -102,6 +109,7 @@ def _times(written: pl.Series, name: str, day_first: bool | None) -> pl.Series:
         times = Clock(day_first).parse(written)
     except UnreadableError as error:
         raise InputError(f"{name}: {error}") from None
+    # CICIDS2017's afternoons are written so.
     if written.str.contains(r"/.*\d$").all() and times.dt.hour().is_between(1, 12).all():
         message = f"{name}: if its clock has 12 hours and no AM or PM, afternoons count as earlier"
         warnings.warn(message, InputWarning, stacklevel=2)

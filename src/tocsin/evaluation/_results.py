@@ -10,16 +10,17 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from tocsin.evaluation.metrics import METRICS, Confusion, Curve
+from tocsin.evaluation.metrics import ATTACK, CLASS_FIGURES, METRICS, Confusion, Curve
 
 TIMES = ("fit_seconds", "predict_seconds", "fit_cpu_seconds", "predict_cpu_seconds")
-CLASS_FIGURES = ("detection_rate", "false_alarm_rate", "miss_rate", "precision", "f1", "flagged")
+
 
 # Curves are averaged at these points.
 _ALARM_RATES = np.geomspace(1e-4, 1, 121)
 _DETECTION_RATES = np.linspace(0, 1, 101)
 
 Figures = dict[str, float | None]
+Points = dict[str, list[float]]  # a curve's two axes
 
 
 @dataclass
@@ -36,6 +37,7 @@ class Run:
 
     @staticmethod
     def sampled(curve: Curve) -> dict[str, np.ndarray]:
+        """Detection at each of `_ALARM_RATES`, and precision at each of `_DETECTION_RATES`."""
         if np.isnan(curve.auc):
             return {}
         best_beyond = np.maximum.accumulate(np.nan_to_num(curve.precision)[::-1])[::-1]
@@ -70,23 +72,15 @@ class Result:
     confusion: dict[str, Any]
     folds: list[dict[str, Any]]
     by_verdicts: list[dict[str, Any]]
-    roc: dict[str, list[float]] | None
-    precision_recall: dict[str, list[float]] | None
+    roc: Points | None
+    precision_recall: Points | None
 
     @classmethod
     def of(cls, method: str, runs: list[Run], *, pool_folds: bool = False) -> "Result":
         last = _by(runs, "stop")[runs[-1].stop]
         binary = any(run.binary for run in last)
         pooled = [reduce(add, (it.confusion for it in same)) for same in _by(last, "seed").values()]
-        curves = [run.curves for run in last if run.curves]
-        roc = precision = None
-        if curves:
-            mean = {it: np.mean([one[it] for one in curves], axis=0).tolist() for it in curves[0]}
-            roc = {"false_alarm_rate": _ALARM_RATES.tolist(), "detection_rate": mean["roc"]}
-            precision = {
-                "detection_rate": _DETECTION_RATES.tolist(),
-                "precision": mean["precision"],
-            }
+        roc, precision = _mean_curves(last)
         return cls(
             method,
             binary,
@@ -150,6 +144,17 @@ def _by(runs: Iterable[Run], attribute: str) -> dict[Any, list[Run]]:
     return grouped
 
 
+def _mean_curves(runs: list[Run]) -> tuple[Points, Points] | tuple[None, None]:
+    curves = [run.curves for run in runs if run.curves]
+    if not curves:
+        return None, None
+    mean = {name: np.mean([it[name] for it in curves], axis=0).tolist() for name in curves[0]}
+    return (
+        {"false_alarm_rate": _ALARM_RATES.tolist(), "detection_rate": mean["roc"]},
+        {"detection_rate": _DETECTION_RATES.tolist(), "precision": mean["precision"]},
+    )
+
+
 def _over_seeds(runs: list[Run], binary: bool, pool_folds: bool = False) -> dict[str, Figures]:
     names = (*METRICS, *TIMES, "verdicts")
     seeds = []
@@ -195,7 +200,7 @@ def _confusion(pooled: list[Confusion], binary: bool) -> dict[str, Any]:
     true = counts.any(axis=1)
     if binary:
         passed = counts[:, names == whole.benign].sum(axis=1)
-        predicted, counts = [whole.benign, "attack"], np.c_[passed, counts.sum(axis=1) - passed]
+        predicted, counts = [whole.benign, ATTACK], np.c_[passed, counts.sum(axis=1) - passed]
     else:
         shown = true | counts.any(axis=0)
         predicted, counts = names[shown].tolist(), counts[:, shown]

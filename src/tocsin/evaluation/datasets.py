@@ -9,7 +9,7 @@ import polars as pl
 
 from tocsin.errors import InputError, InputWarning
 from tocsin.evaluation._catalogue import DATASETS, DataSet
-from tocsin.evaluation.families import SCHEMES, to_families
+from tocsin.evaluation.families import benign_of, to_families
 from tocsin.flows import Inputs, open_inputs, read_table
 
 __all__ = [
@@ -66,7 +66,7 @@ def files(name: str, part: str | None = None, *, data: Folder = None) -> list[Pa
         raise InputError(f"{part}: not a part of {name}; it has {', '.join(dataset.parts)}")
     if part is None and presence(name, data=data) == "full":
         return sorted(path for it in dataset.full for path in files(name, it, data=data))
-    found = {}
+    found = {}  # by unpacked name, so that a file and its compressed copy count once
     for path in sorted(home.glob(dataset.parts[part] if part else "**/*")):
         if path.is_file() and not path.name.startswith(".") and path.suffix != ".zip":
             found[path.with_suffix("") if path.suffix in (".gz", ".xz") else path] = path
@@ -100,7 +100,7 @@ def load(
     keep : identifiers to keep as features, such as "dst_port"
     """
     dataset = find(name)
-    if part is None and "train" in dataset.parts:
+    if part is None and dataset.comes_split:
         raise InputError(f"{name}: name a part: {', '.join(dataset.parts)}")
     paths = files(name, part, data=data)
     if not paths:
@@ -108,6 +108,7 @@ def load(
             f"{name}: {f'no {part} files' if part else 'not'} in "
             f"{data_folder(data) / dataset.folder}; see `tocsin datasets list {name}`"
         )
+    _refuse_second_copies(name, part, paths, data)
     is_table = dataset.folder.startswith("tables/")
     inputs = open_inputs(paths, prefer="table" if is_table else "flows", keep=keep)
     X, y = read_table(inputs, keep=keep)
@@ -118,6 +119,20 @@ def load(
     return X, to_families(y, dataset.families) if families else y
 
 
+def _refuse_second_copies(name: str, part: str | None, paths: list[Path], data: Folder) -> None:
+    """A second copy under another name, or in another folder, would double rows unnoticed."""
+    dataset = find(name)
+    if part is not None:
+        expected = 1 if dataset.comes_split else dataset.full.get(part)
+    else:
+        expected = sum(dataset.full.values()) if presence(name, data=data) == "full" else None
+    if expected and len(paths) > expected:
+        raise InputError(
+            f"{name}: {len(paths)} files in {data_folder(data) / dataset.folder} fit where the "
+            f"publisher has {expected}; move the second copies away"
+        )
+
+
 def benign_family(name: str) -> str:
     """The benign label of `load(name, families=True)`."""
-    return next(iter(SCHEMES[find(name).families]))
+    return benign_of(find(name).families)

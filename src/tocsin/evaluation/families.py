@@ -10,7 +10,9 @@ from tocsin.errors import InputError
 from tocsin.evaluation import kdd
 from tocsin.evaluation.metrics import label_text
 
-# A scheme maps each family to a pattern of lower-case names. The first family to match is taken.
+#: In place of a scheme: every attack is one family.
+BINARY = "binary"
+
 _KDD = {
     family: "|".join(sorted({family, *(it for it in kdd.FAMILIES if kdd.FAMILIES[it] == family)}))
     for family in kdd.CLASSES
@@ -23,6 +25,8 @@ _DARPA_ONLY = {
     "r2l": "dict|ftp-write|guess|guest|rcp|rlogin|rsh|warez",
 }
 
+#: A scheme maps each family, the benign one first, to a pattern of lower-case names. The first
+#: family to match is taken.
 SCHEMES: dict[str, dict[str, str]] = {
     "kdd": _KDD,
     # The lists add variants to a name, as in perl_clear and eject-fail.
@@ -78,6 +82,10 @@ def to_families(
     if strict and (strangers := [name for name, family in families.items() if family is None]):
         raise InputError(f"{strangers[0]}: not an attack name that the {scheme} families know")
     return labels.replace({name: family or name for name, family in families.items()})
+
+
+def benign_of(scheme: str) -> str:
+    return next(iter(SCHEMES[scheme]))
 
 
 def read_families(path: str | Path) -> dict[str, str]:

@@ -37,12 +37,3 @@ def to_families(labels: Iterable[str], families: Mapping[str, str] = FAMILIES) -
         return np.array([known[name.rstrip(".").lower()] for name in names], str)[positions]
     except KeyError as error:
         raise InputError(f"{error.args[0]}: not a KDD attack type") from None
-
-
-def mean_cost(truth: Iterable[str], predicted: Iterable[str]) -> float:
-    """The contest's score: the mean cost per row, lower being better."""
-    rows, columns = (
-        np.argmax(to_families(labels)[:, None] == np.array(CLASSES), axis=1)
-        for labels in (truth, predicted)
-    )
-    return float(COST[rows, columns].mean())

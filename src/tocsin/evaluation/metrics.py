@@ -13,6 +13,8 @@ import polars as pl
 from tocsin.errors import InputError
 from tocsin.evaluation import kdd
 
+ATTACK = "attack"  # the class of every attack, where they are not told apart
+
 #: The keys of `measure`, and what each is called in a table.
 METRICS = {
     "accuracy": "Accuracy",
@@ -28,6 +30,8 @@ METRICS = {
     "detection_at_budget": "Detection at budget",
     "kdd_cost": "KDD cost",
 }
+#: The figures of `Confusion.per_class`.
+CLASS_FIGURES = ("detection_rate", "false_alarm_rate", "miss_rate", "precision", "f1", "flagged")
 
 
 def label_text(label: Any) -> str:
@@ -89,7 +93,7 @@ class Confusion:
         """Benign against attack: an attack taken for another attack counts as detected."""
         benign = np.array(self.classes) == self.benign
         sides = np.array([benign, ~benign], np.int64)
-        return Confusion(("benign", "attack"), sides @ self.counts @ sides.T, "benign")
+        return Confusion(("benign", ATTACK), sides @ self.counts @ sides.T, "benign")
 
     def per_class(self) -> pl.DataFrame:
         """Each class against the rest. `flagged` is the share of it taken for any attack.
@@ -131,6 +135,7 @@ class Confusion:
         return float(_share((costs * self.counts).sum(), self.counts.sum()))
 
     def summary(self) -> dict[str, float]:
+        """Those of `METRICS` that need no scores."""
         binary = self.binary()
         attack = binary.per_class().row(1, named=True)
         rates = ("detection_rate", "false_alarm_rate", "miss_rate", "precision", "f1")

@@ -35,6 +35,7 @@ def distinct_rows(X: Any, *others: Any) -> np.ndarray:
 def stratified_split(y: Any, groups: np.ndarray, test_size: float = 0.3, seed: int = 0) -> Split:
     """Hold out about `test_size` of each class. A class of one distinct row stays in training."""
     place, rank, count = _places(y, groups, seed)
+    # Each class's first group is always tested, and its last always trained on.
     held_out = ((place < test_size) | (rank == 0)) & (rank < count - 1)
     return np.flatnonzero(~held_out), np.flatnonzero(held_out)
 

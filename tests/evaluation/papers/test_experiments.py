@@ -13,11 +13,13 @@ from tocsin.evaluation.papers import (
     _cirafid,
     _farid,
     _shen,
+    _trials,
     _zhao,
     _zhao_bench,
     reproduce,
 )
-from tocsin.evaluation.papers._lab import Lab, printed
+from tocsin.evaluation.papers._claims import printed
+from tocsin.evaluation.papers._lab import Lab
 from tocsin.learn import TableClassifier, make_method
 
 
@@ -41,7 +43,7 @@ def small_method(name, **settings):
     ("disguised", "u2r", "verdict"), [((), 100, Verdict.HOLDS), (("rootkit",), 0, Verdict.LEAKY)]
 )
 def test_farid_verdict_follows_the_data(tmp_path, monkeypatch, disguised, u2r, verdict):
-    monkeypatch.setattr(_farid, "make_method", small_method)
+    monkeypatch.setattr(_trials, "make_method", small_method)
     paper_data.write_kdd99(tmp_path, disguised=disguised)
     findings = reproduce("farid", data=tmp_path, quick=True)
     assert findings.claims[0].verdict == verdict
@@ -55,7 +57,7 @@ def test_farid_verdict_follows_the_data(tmp_path, monkeypatch, disguised, u2r, v
 
 
 def test_shen_marks_a_sample_and_invents_no_printed_figure(tmp_path, monkeypatch):
-    monkeypatch.setattr(_shen, "make_method", small_method)
+    monkeypatch.setattr(_trials, "make_method", small_method)
     monkeypatch.setattr(_shen, "DIMENSIONS", [1, 8])
     paper_data.write_cicids2017(tmp_path)
     findings = reproduce("shen", data=tmp_path, quick=True)
@@ -76,7 +78,7 @@ def test_shen_refuses_a_sample_without_attacks(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("with_cicids", [False, True])
 def test_cirafid_runs_what_has_data(tmp_path, monkeypatch, with_cicids):
-    monkeypatch.setattr(_cirafid, "make_method", small_method)
+    monkeypatch.setattr(_trials, "make_method", small_method)
     monkeypatch.setattr(_cirafid, "QUICK_SETTINGS", {"n_trees": 9, "n_antibodies": 30})
     paper_data.write_nsl_kdd(tmp_path)
     if with_cicids:
@@ -109,6 +111,7 @@ def test_actradaboost_runs_what_has_data(tmp_path, monkeypatch):
     (tmp_path / "tables/darpa1998/week1/monday/tcpdump.list").write_bytes(b"\xff")
     findings = reproduce("actradaboost", data=tmp_path, quick=True)
     assert [it.partition(":")[0] for it in findings.warnings] == ["DARPA 1998 was not run"]
+    assert findings.incomplete
     status = {it.name: it.status for it in findings.exhibits}
     assert (status["table-8a"], status["table-11"]) == ("", "not run")
     assert status["table-12"] == "run on a sample"
@@ -149,7 +152,7 @@ def test_zhao_shows_the_leak_of_sorted_rows(tmp_path, monkeypatch):
         return run(bench, _zhao_bench.Setting(it.method, ("dos", "probe"), it.seed, "kNN"))
 
     monkeypatch.setattr(_zhao_bench.Bench, "run", run_once)
-    monkeypatch.setattr(_zhao_bench, "AdaptiveDetector", lambda *_, **__: small_method("forest"))
+    monkeypatch.setattr(_trials, "make_method", small_method)
     paper_data.write_nsl_kdd(tmp_path)
     findings = reproduce("zhao", data=tmp_path, quick=True)
     tables = by_name(findings)

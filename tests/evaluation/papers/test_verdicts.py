@@ -4,7 +4,8 @@ import pytest
 
 from tocsin.evaluation.papers import Verdict, _zhao
 from tocsin.evaluation.papers._cirafid_tables import CIC_CLASSES, KDD_CLASSES, printed_confusion
-from tocsin.evaluation.papers._lab import Gain, printed, rates
+from tocsin.evaluation.papers._claims import Gain, printed
+from tocsin.evaluation.papers._trials import rates
 
 
 def test_a_gain_must_stand_out_from_its_noise():

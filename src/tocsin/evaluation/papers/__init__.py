@@ -1,6 +1,5 @@
 """The five papers' experiments, rerun beside their printed figures."""
 
-import time
 import warnings
 from collections.abc import Callable
 from importlib import import_module
@@ -9,6 +8,7 @@ from importlib.metadata import version
 from tocsin.errors import InputError, InputWarning
 from tocsin.evaluation import datasets
 from tocsin.evaluation.papers.findings import Claim, Exhibit, Findings, Plot, Verdict
+from tocsin.evaluation.timing import timed
 
 __all__ = [
     "PAPERS",
@@ -37,7 +37,7 @@ def missing_data(paper: str, data: datasets.Folder = None) -> str | None:
         raise InputError(f"{paper}: not a paper; choose from {', '.join(PAPERS)}")
     name = PAPERS[paper]
     dataset, presence = datasets.find(name), datasets.presence(name, data=data)
-    if presence == "full" or (presence == "sample" and "train" not in dataset.parts):
+    if presence == "full" or (presence == "sample" and not dataset.comes_split):
         return None
     folder = datasets.data_folder(data) / dataset.folder
     return f"needs {dataset.title} in {folder}; see `tocsin datasets`"
@@ -68,8 +68,7 @@ def reproduce(
 
     from tocsin.evaluation.papers._lab import Lab
 
-    started = time.process_time()
-    with warnings.catch_warnings(record=True) as caught:
+    with timed() as seconds, warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", InputWarning)
         # The experiments give learners hopeless tasks on purpose.
         warnings.simplefilter("ignore", ConvergenceWarning)
@@ -79,5 +78,5 @@ def reproduce(
     findings.warnings = list(dict.fromkeys(str(it.message) for it in caught))
     findings.incomplete = any(it.category is datasets.IncompleteWarning for it in caught)
     findings.quick, findings.version = quick, version("tocsin")
-    findings.cpu_seconds = round(time.process_time() - started, 1)
+    findings.cpu_seconds = round(seconds.cpu, 1)
     return findings

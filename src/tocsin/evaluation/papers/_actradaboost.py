@@ -8,10 +8,12 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from tocsin.errors import InputError, InputWarning
+from tocsin.errors import InputError
+from tocsin.evaluation.datasets import IncompleteWarning
 from tocsin.evaluation.papers import _actradaboost_data as data
 from tocsin.evaluation.papers._actradaboost_bench import (
     BASELINES,
+    BOOSTED_RUNS,
     PROPOSED,
     RATES,
     RESUBSTITUTED,
@@ -23,16 +25,15 @@ from tocsin.evaluation.papers._actradaboost_bench import (
     convergence,
     unaided,
 )
-from tocsin.evaluation.papers._lab import (
-    CLEAR_GAIN,
-    LOST,
-    NORMAL,
+from tocsin.evaluation.papers._claims import CLEAR_GAIN, TOLERANCE, Gain, printed, reaches
+from tocsin.evaluation.papers._exhibits import (
     ON_A_SAMPLE,
-    TOLERANCE,
-    Gain,
-    Lab,
-    printed,
-    reaches,
+    lost_figure,
+)
+from tocsin.evaluation.papers._lab import Lab
+from tocsin.evaluation.papers._rows import NORMAL
+from tocsin.evaluation.papers._trials import (
+    means,
 )
 from tocsin.evaluation.papers.findings import (
     AS_PRINTED,
@@ -74,8 +75,7 @@ class Study:
 
     def by_seed(self, figure: str, method: str, steps: str = OURS) -> np.ndarray:
         """The mean over the classes."""
-        seeds = self.of(method, steps).group_by("seed", maintain_order=True)
-        return seeds.agg(pl.mean(figure))[figure].to_numpy()
+        return means(self.of(method, steps), figure, "seed")
 
     def by_class(self, figure: str, method: str, steps: str = OURS) -> dict[str, float]:
         return dict(self.of(method, steps).group_by("class").agg(pl.mean(figure)).rows())
@@ -139,7 +139,8 @@ def _run_on_flows(
     try:
         domains = load(lab)
     except InputError as error:  # which must not cost the results on the other data sets
-        warnings.warn(f"{study.title} was not run: {error}", InputWarning, stacklevel=1)
+        study.note = f"{study.title} was not run: {error}"
+        warnings.warn(study.note, IncompleteWarning, stacklevel=1)
         return
     classes = domains.classes(study.classes) if domains else []
     if domains is None or NORMAL not in classes or len(classes) < 2:
@@ -164,8 +165,8 @@ def _table(study: Study, name: str, number: str, methods: list[str]) -> Exhibit:
             figures = [given[method][it][at] for at in range(len(RATES)) for it in labels]
             rows.append([method, PRINTED, *figures])
         for steps in study.runs(method):
-            means = [study.by_class(rate, method, steps) for rate in RATES]
-            rows.append([method, steps, *(found.get(it) for found in means for it in labels)])
+            by_rate = [study.by_class(rate, method, steps) for rate in RATES]
+            rows.append([method, steps, *(found.get(it) for found in by_rate for it in labels)])
     columns = [f"{rate}, %: {study.classes[it]}" for rate in RATE_NAMES.values() for it in labels]
     title = f"{number}. {study.title}"
     return Exhibit(name, title, ["Method", "Figures", *columns], rows, study.note, study.status)
@@ -194,6 +195,7 @@ def _times(studies: list[Study]) -> Exhibit:
 
 
 def _named() -> pl.Expr:
+    """A run's name in a plot, such as "ACTrAdaBoost, printed steps"."""
     steps = pl.col("steps").str.strip_prefix(OURS)
     return pl.concat_str("method", steps).alias("Method")
 
@@ -205,19 +207,11 @@ def _plots(kdd: Study, curves: pl.DataFrame) -> Iterator[Exhibit]:
     measures |= {rate: f"{name}, %" for rate, name in RATE_NAMES.items()}
     for number, (figure, heading) in enumerate(measures.items(), 4):
         frame = shown.select(_named(), **which, **{heading: pl.col(figure)})
-        title = f"Figure {number}. {heading.partition(',')[0]} on {kdd.title}"
-        plot = Plot("bar", "Class", heading)
-        yield Exhibit.of(
-            f"figure-{number}",
-            title,
-            frame,
-            plot=plot,
-            note=f"{LOST} {REMARKS.get(number, '')}".strip(),
-        )
+        title, plot = f"{heading.partition(',')[0]} on {kdd.title}", Plot("bar", "Class", heading)
+        yield lost_figure(number, title, frame, plot, REMARKS.get(number, ""))
     error = "Error, attack or normal, %"
     frame = curves.select(_named(), Seed="seed", Round="round", **{error: pl.col("error")})
-    title, plot = f"Figure 8. Convergence on {kdd.title}", Plot("line", "Round", error)
-    yield Exhibit.of("figure-8", title, frame, plot=plot, note=LOST)
+    yield lost_figure(8, f"Convergence on {kdd.title}", frame, Plot("line", "Round", error))
 
 
 def _beats_baselines(kdd: Study) -> Claim:
@@ -229,11 +223,11 @@ def _beats_baselines(kdd: Study) -> Claim:
         Gain.of(detection(PROPOSED, it), detection(rival)) for it in (OURS, AS_PRINTED)
     )
     asked = kdd.by_seed("asked", PROPOSED).mean()
-    means = ", ".join(f"{it} {detection(it).mean():.1f}%" for it in METHODS[:-2])
+    listed = ", ".join(f"{it} {detection(it).mean():.1f}%" for it in [PROPOSED, *BASELINES])
     return Claim(
         "ACTrAdaBoost detects more than TrAdaBoost, SVMt and SVM.",
         Verdict.of(ours.is_clear or as_printed.is_clear),
-        f"Mean detection over KDD Cup 99's classes: {means}. Against {rival} that is {ours}, or "
+        f"Mean detection over KDD Cup 99's classes: {listed}. Against {rival} that is {ours}, or "
         f"{as_printed} with the printed steps. It asks for {asked:.0f} source labels, where "
         f"TrAdaBoost and SVMt are given them all. A tuned SVM on the target alone detects "
         f"{detection(TUNED).mean():.1f}%.",
@@ -276,11 +270,11 @@ def _trains_faster(kdd: Study) -> Claim:
 
 def _converges(curves: pl.DataFrame) -> Claim:
     def settles(method: str, steps: str) -> int:
-        its = curves.filter(method=method, steps=steps).group_by("round", maintain_order=True)
-        errors = its.agg(pl.mean("error"))["error"].to_numpy()
-        return int(np.flatnonzero(np.abs(errors - errors[-1]) > SETTLED).max(initial=-1)) + 2
+        errors = means(curves.filter(method=method, steps=steps), "error", "round")
+        unsettled_rounds = 1 + np.flatnonzero(np.abs(errors - errors[-1]) > SETTLED)
+        return int(unsettled_rounds.max(initial=0)) + 1
 
-    ours, as_printed, rival = (settles(*it) for it in RUNS[:3])
+    ours, as_printed, rival = (settles(*it) for it in BOOSTED_RUNS)
     return Claim(
         "It converges in fewer rounds than TrAdaBoost.",
         Verdict.of(min(ours, as_printed) < rival),

@@ -1,6 +1,5 @@
 """Runs ACTrAdaBoost and its baselines as the paper does: a detector for each class."""
 
-import time
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,20 +8,26 @@ from sklearn.svm import SVC
 
 from tocsin.evaluation.metrics import Confusion
 from tocsin.evaluation.papers._actradaboost_data import Domains
-from tocsin.evaluation.papers._lab import NORMAL, Lab, Rows, Trial, confuse, rates, trial
+from tocsin.evaluation.papers._lab import Lab
+from tocsin.evaluation.papers._rows import Rows
+from tocsin.evaluation.papers._trials import (
+    Trial,
+    confuse,
+    estimator,
+    rates,
+    trial,
+)
 from tocsin.evaluation.papers.findings import AS_PRINTED, DEFAULT_DETECTOR, LEAKY, OURS
-from tocsin.learn import ACTrAdaBoost, AdaptiveDetector, BatSVM, TableClassifier, TrAdaBoost
+from tocsin.evaluation.timing import timed
+from tocsin.learn import ACTrAdaBoost, BatSVM, TableClassifier, TrAdaBoost
 
 PROPOSED = "ACTrAdaBoost"
 BASELINES = ["TrAdaBoost", "SVMt", "SVM"]
 TUNED = "SVM, tuned"
 UNAIDED = "ours, no label from the test file"
 RESUBSTITUTED = f"{LEAKY}: scored on its labelled target"
-RUNS = [
-    (PROPOSED, OURS),
-    (PROPOSED, AS_PRINTED),
-    *((it, OURS) for it in [*BASELINES, TUNED]),
-]
+BOOSTED_RUNS = [(PROPOSED, OURS), (PROPOSED, AS_PRINTED), ("TrAdaBoost", OURS)]
+RUNS = [*BOOSTED_RUNS, ("SVMt", OURS), ("SVM", OURS), (TUNED, OURS)]
 PRINTED_STEPS = {"loss": "zero-one", "source_weight": 1.0, "scaling": "minmax"}
 #: The paper's CR, FR and MR.
 RATES = ("detection_rate", "false_alarm_rate", "miss_rate")
@@ -32,7 +37,7 @@ _OTHER = "other"
 
 class Task(NamedTuple):
     source: Rows
-    labelled: Rows
+    labelled: Rows  # of the target
     test: Rows
     seed: int
 
@@ -49,9 +54,10 @@ class Task(NamedTuple):
         )
 
     def one_against_rest(self, label: str) -> "Task":
-        source, labelled, test = (
-            Rows(it.X, np.where(it.y == label, label, _OTHER)) for it in self[:3]
-        )
+        def relabelled(rows: Rows) -> Rows:
+            return Rows(rows.X, np.where(rows.y == label, label, _OTHER))
+
+        source, labelled, test = map(relabelled, (self.source, self.labelled, self.test))
         return Task(source, labelled, test, self.seed)
 
 
@@ -69,10 +75,10 @@ def compare(lab: Lab, title: str, tasks: list[Task], classes: list[str]) -> pl.D
                 if (method, steps) == (PROPOSED, OURS):
                     seen = confuse(pair.labelled.y, model.predict(pair.labelled.X))
                     rows.append(_row(method, RESUBSTITUTED, label, task, seen))
-        started = time.process_time()
-        detector = AdaptiveDetector(NORMAL, random_state=task.seed)
-        detector.fit(task.source.X, task.source.y).teach(task.labelled.X, task.labelled.y)
-        seconds = (time.process_time() - started) / len(classes)
+        with timed() as fitting:
+            detector = estimator("adaptive", task.seed).fit(task.source.X, task.source.y)
+            detector.teach(task.labelled.X, task.labelled.y)
+        seconds = fitting.cpu / len(classes)
         confusion = confuse(task.test.y, detector.predict(task.test.X))
         rows += [_row(DEFAULT_DETECTOR, OURS, it, task, confusion, seconds) for it in classes]
     return pl.DataFrame(rows, infer_schema_length=None)
@@ -99,7 +105,7 @@ def convergence(lab: Lab, tasks: list[Task]) -> pl.DataFrame:
     for task in tasks:
         lab.tell(f"convergence, seed {task.seed + 1} of {len(tasks)}")
         source, labelled, test = (it.binary() for it in (task.source, task.labelled, task.test))
-        for method, steps in RUNS[:3]:
+        for method, steps in BOOSTED_RUNS:
             model = _booster(method, steps, task.seed).set_params(n_estimators=lab.size(15, 8))
             model.fit(source.X, source.y, labelled.X, labelled.y)
             rows += [

@@ -1,12 +1,17 @@
 """The source and target domains of the ACTrAdaBoost paper's three data sets."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import polars as pl
 
 from tocsin.evaluation import datasets
 from tocsin.evaluation.families import to_families
-from tocsin.evaluation.papers._lab import CLASS_NAMES, NORMAL, Lab, Rows
+from tocsin.evaluation.papers._exhibits import (
+    CLASS_NAMES,
+)
+from tocsin.evaluation.papers._lab import Lab
+from tocsin.evaluation.papers._rows import NORMAL, Rows
 from tocsin.flows import Paths, open_inputs, read_flows
 from tocsin.flows.schema import BENIGN
 from tocsin.flows.truth import read_truth
@@ -48,11 +53,11 @@ def load_kdd99(lab: Lab) -> Domains:
 
 def load_darpa1998(lab: Lab) -> Domains | None:
     is_sample = lab.presence("darpa1998") != "full"
-    parts = ("captures", "lists", "sample-capture", "sample-list")
-    captures, lists, *sample = (datasets.files("darpa1998", it, data=lab.data) for it in parts)
-    list_in = {path.parent: path for path in [*lists, *sample[1]]}
+    files = partial(datasets.files, "darpa1998", data=lab.data)
+    list_in = {path.parent: path for path in [*files("lists"), *files("sample-list")]}
+    captures = files("captures") or files("sample-capture")
     days = []
-    for capture in [it for it in captures or sample[0] if it.parent in list_in]:
+    for capture in [it for it in captures if it.parent in list_in]:
         lab.tell(f"reading DARPA 1998, {capture.parent.name}")
         flows = read_truth(list_in[capture.parent]).label(_read(capture)).drop_nulls("label")
         days.append(flows.select(*_FLOW_COLUMNS, label=to_families(flows["label"], "darpa")))
@@ -73,7 +78,7 @@ def load_iscx2012(lab: Lab) -> Domains | None:
 def _divided(flows: pl.DataFrame, is_sample: bool) -> Domains | None:
     if flows.is_empty():
         return None
-    rows = Rows(flows.drop("label"), flows["label"].to_numpy().astype(str)).distinct()
+    rows = Rows.of(flows.drop("label"), flows["label"]).distinct()
     return Domains(*rows.split(0.4, 0), is_sample)
 
 

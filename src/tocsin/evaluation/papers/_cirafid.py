@@ -12,6 +12,7 @@ from tocsin.evaluation.metrics import Confusion
 from tocsin.evaluation.papers._cirafid_tables import (
     CIC_CLASSES,
     KDD_CLASSES,
+    PROPOSED,
     Runs,
     anomaly_table,
     confusion_table,
@@ -20,19 +21,18 @@ from tocsin.evaluation.papers._cirafid_tables import (
     per_class_table,
     printed_confusion,
 )
-from tocsin.evaluation.papers._lab import (
-    CLEAR_GAIN,
-    NORMAL,
+from tocsin.evaluation.papers._claims import CLEAR_GAIN, TOLERANCE, Gain, printed, reaches
+from tocsin.evaluation.papers._exhibits import (
     ON_A_SAMPLE,
-    TOLERANCE,
-    Gain,
-    Lab,
-    Rows,
-    has_both_sides,
+    marked,
+    row_counts,
+)
+from tocsin.evaluation.papers._lab import Lab
+from tocsin.evaluation.papers._rows import Rows
+from tocsin.evaluation.papers._trials import (
+    estimator,
     normal_as_positive,
-    printed,
     rates,
-    reaches,
     trial,
 )
 from tocsin.evaluation.papers.findings import (
@@ -47,7 +47,6 @@ from tocsin.evaluation.papers.findings import (
     Plot,
     Verdict,
 )
-from tocsin.learn import make_method
 
 METHODS = {
     "CIRAFID": "cirafid",
@@ -68,16 +67,16 @@ class Study:
 
     title: str
     n_bits: int
-    radii: range
-    figure: int
+    radii: range  # those that it sweeps
+    figure: int  # the number of that sweep's plot
 
     @property
     def radius(self) -> int:
         return printed("cirafid")["radius"][self.title][0]
 
     def model(self, method: str, steps: str, seed: int, quick: bool) -> Any:
-        model = make_method(METHODS[method], benign_label=NORMAL, random_state=seed)
-        if quick and method in ("CIRAFID", "RAFID"):
+        model = estimator(METHODS[method], seed)
+        if quick and method in PROPOSED:
             model.set_params(**QUICK_SETTINGS)
         if steps == AS_PRINTED:
             model.set_params(n_bits=self.n_bits, radius=self.radius, max_samples=0.2)
@@ -111,7 +110,7 @@ def run(lab: Lab) -> Findings:
 def _runs(lab: Lab, study: Study, splits: Sequence[tuple[Rows, Rows]]) -> Runs:
     runs = {}
     for method in METHODS:
-        for steps in (OURS, AS_PRINTED) if method in ("CIRAFID", "RAFID") else (OURS,):
+        for steps in (OURS, AS_PRINTED) if method in PROPOSED else (OURS,):
             lab.tell(f"{study.title}, {method}")
             runs[method, steps] = [
                 trial(study.model(method, steps, seed, lab.quick), *split).confusion
@@ -122,6 +121,7 @@ def _runs(lab: Lab, study: Study, splits: Sequence[tuple[Rows, Rows]]) -> Runs:
 
 def _sweep(lab: Lab, study: Study, train: Rows, test: Rows) -> dict[int, Confusion]:
     found = {}
+    # The paper's radii are too small to turn antibodies away, so go on past them.
     beyond = [round(share * study.n_bits) for share in (0.8, 0.9, 0.97)]
     for radius in lab.size([*study.radii, *beyond], [study.radii[0], study.radius, beyond[1]]):
         lab.tell(f"{study.title}, radius {radius}")
@@ -165,13 +165,7 @@ def _on_nsl_kdd(lab: Lab, seeds: range, findings: Findings) -> None:
     runs = _runs(lab, NSL_KDD, [(train, test)] * len(seeds))
     sweep = _sweep(lab, NSL_KDD, train, test)
     runs["CIRAFID", PEEKED] = [max(sweep.values(), key=lambda it: it.accuracy)]
-    lab.tell("NSL-KDD, half the test file learnt")
-    first, second = test.split(0.5, 0)
-    halves = [
-        trial(NSL_KDD.model("CIRAFID", OURS, 0, lab.quick), train + seen, unseen).confusion
-        for seen, unseen in ((first, second), (second, first))
-    ]
-    runs["CIRAFID", CROSSED] = [halves[0] + halves[1]]
+    runs["CIRAFID", CROSSED] = [_crossed(lab, train, test)]
 
     findings.protocol.append(
         f"NSL-KDD: {len(train):,} rows of KDDTrain+ and all of KDDTest+, with httptunnel as R2L. "
@@ -180,15 +174,10 @@ def _on_nsl_kdd(lab: Lab, seeds: range, findings: Findings) -> None:
         "half of the test file is scored by a model that learnt the other half."
     )
     findings.claims += [_accurate(runs), _vaccination_helps(runs)]
-    given = printed("cirafid")["table-1"]
-    counts = [
-        [name, given[it][0], whole.count(it), given[it][1], test.count(it)]
-        for it, name in KDD_CLASSES.items()
-    ]
-    sides = ["KDDTrain+: printed", "KDDTrain+: ours", "KDDTest+: printed", "KDDTest+: ours"]
+    files = {"KDDTrain+": whole, "KDDTest+": test}
     findings.exhibits += [
         detection_table(runs),
-        Exhibit("table-1", "Table 1. NSL-KDD's rows", ["Class", *sides], counts),
+        row_counts(1, "NSL-KDD's rows", KDD_CLASSES, printed("cirafid")["table-1"], files),
         _sweep_plot(NSL_KDD, sweep, runs),
         confusion_table(4, NSL_KDD.title, KDD_CLASSES, runs),
         anomaly_table(runs),
@@ -196,20 +185,28 @@ def _on_nsl_kdd(lab: Lab, seeds: range, findings: Findings) -> None:
     ]
 
 
+def _crossed(lab: Lab, train: Rows, test: Rows) -> Confusion:
+    """Each half of the test file, scored by a model that also learnt the other half."""
+    lab.tell("NSL-KDD, half the test file learnt")
+    first, second = test.split(0.5, 0)
+    halves = [
+        trial(NSL_KDD.model("CIRAFID", OURS, 0, lab.quick), train + seen, unseen).confusion
+        for seen, unseen in ((first, second), (second, first))
+    ]
+    return halves[0] + halves[1]
+
+
 def _on_cicids(lab: Lab, seeds: range, findings: Findings) -> None:
-    text = "On CICIDS2017 its mean F1 over the 13 classes is {}%."
-    text = text.format(printed("cirafid")["table-9"]["CIRAFID"]["Mean"][2])
+    *_, claimed_f1 = printed("cirafid")["table-9"]["CIRAFID"]["Mean"]
+    text = f"On CICIDS2017 its mean F1 over the 13 classes is {claimed_f1}%."
     whole, is_sample = (
         (None, True) if lab.presence("cicids2017") == "absent" else lab.load_cicids2017()
     )
-    if whole is None or not has_both_sides(whole):
+    if whole is None or not whole.has_both_sides():
         findings.claims.append(Claim(text, Verdict.NOT_RUN, lab.lacks("cicids2017")))
-        for exhibit in _cic_tables({}, None):
-            exhibit.status = Verdict.NOT_RUN
-            findings.exhibits.append(exhibit)
+        findings.exhibits += marked(_cic_tables({}, None), Verdict.NOT_RUN)
         return
-    names = pl.Series(whole.y).str.replace("^web attack.*", "web attack")
-    whole = Rows(whole.X, names.to_numpy().astype(str))
+    whole = Rows.of(whole.X, pl.Series(whole.y).str.replace("^web attack.*", "web attack"))
     rows = whole.thinned(lab.size(None, 12_000))
     splits = []
     for seed in seeds:
@@ -219,9 +216,7 @@ def _on_cicids(lab: Lab, seeds: range, findings: Findings) -> None:
     runs = _runs(lab, CICIDS, splits)
     exhibits = list(_cic_tables(runs, whole))
     exhibits.insert(1, _sweep_plot(CICIDS, _sweep(lab, CICIDS, *splits[0]), runs))
-    for exhibit in exhibits:
-        exhibit.status = ON_A_SAMPLE if is_sample else ""
-    findings.exhibits += exhibits
+    findings.exhibits += marked(exhibits, ON_A_SAMPLE if is_sample else "")
     findings.protocol.append(
         f"CICIDS2017: {len(rows):,} rows{' of a sample' if is_sample else ''}, split 60/40 with "
         f"the copies of a row on one side. The paper does not list its {CIC_COLUMNS} attributes; "

@@ -6,7 +6,15 @@ from typing import Any
 import numpy as np
 
 from tocsin.evaluation.metrics import Confusion
-from tocsin.evaluation.papers._lab import CLASS_NAMES, NORMAL, normal_as_positive, printed, rates
+from tocsin.evaluation.papers._claims import printed
+from tocsin.evaluation.papers._exhibits import (
+    CLASS_NAMES,
+)
+from tocsin.evaluation.papers._rows import NORMAL
+from tocsin.evaluation.papers._trials import (
+    normal_as_positive,
+    rates,
+)
 from tocsin.evaluation.papers.findings import (
     DEFAULT_DETECTOR,
     LEAKY,
@@ -17,6 +25,8 @@ from tocsin.evaluation.papers.findings import (
 
 #: For each method and way of running it, a confusion matrix a seed.
 Runs = dict[tuple[str, str], list[Confusion]]
+
+PROPOSED = ("CIRAFID", "RAFID")
 
 # Each label and its name, in the paper's order.
 KDD_CLASSES = {it: CLASS_NAMES[it] for it in (NORMAL, "dos", "probe", "u2r", "r2l")}
@@ -38,9 +48,9 @@ def mean_rates(confusions: list[Confusion], figure: str, classes: Collection[str
 def _in_order(given: dict[str, Any], runs: Runs) -> Iterator[tuple[str, str, Any]]:
     """Method by method: what the paper says of it, then our runs. Quoted baselines come last."""
     ours = [method for method, _ in runs]
-    for method in dict.fromkeys(["CIRAFID", "RAFID", *ours, *given]):
+    for method in dict.fromkeys([*PROPOSED, *ours, *given]):
         if method in given:
-            yield method, PRINTED if method in ("CIRAFID", "RAFID") else QUOTED, given[method]
+            yield method, PRINTED if method in PROPOSED else QUOTED, given[method]
         yield from ((*key, found) for key, found in runs.items() if key[0] == method)
 
 

@@ -8,17 +8,18 @@ import numpy as np
 
 from tocsin.evaluation import kdd
 from tocsin.evaluation.metrics import Confusion
-from tocsin.evaluation.papers._lab import (
+from tocsin.evaluation.papers._claims import TOLERANCE, printed, reaches
+from tocsin.evaluation.papers._exhibits import (
     CLASS_NAMES,
-    NORMAL,
-    TOLERANCE,
-    Lab,
-    Rows,
+    row_counts,
+)
+from tocsin.evaluation.papers._lab import Lab
+from tocsin.evaluation.papers._rows import Rows
+from tocsin.evaluation.papers._trials import (
     Trial,
     confuse,
-    printed,
+    estimator,
     rates,
-    reaches,
     trial,
 )
 from tocsin.evaluation.papers.findings import (
@@ -34,11 +35,10 @@ from tocsin.evaluation.papers.findings import (
     Plot,
     Verdict,
 )
-from tocsin.learn import make_method
 
 # The only grouping that gives the test counts of the paper's table 4.
 FAMILIES = kdd.FAMILIES | {"snmpgetattack": "dos", "httptunnel": "r2l"}
-ALL = 41
+ALL = 41  # attributes
 
 METHODS = {
     "NBDTAID": "nbdtaid",
@@ -116,7 +116,8 @@ class Bench:
 
 def run(lab: Lab) -> Findings:
     train, test = lab.load_kdd("kdd99", FAMILIES)
-    counts = _counts(train, test)
+    files = {"Training": train, "Test": test}
+    counts = row_counts(4, "Rows in the files", CLASS_NAMES, printed("farid")["table-4"], files)
     train, test = (it.thinned(lab.size(None, 30_000)) for it in (train, test))
     bench = Bench(lab, train, test, train.ranked_columns())
     which = lab.size("copies included", "drawn to spare the rare classes")
@@ -125,7 +126,7 @@ def run(lab: Lab) -> Findings:
     return Findings(
         "farid",
         "Farid et al.: naive Bayes and tree hybrids",
-        "Mining Complex Network Data for Adaptive Intrusion Detection.",
+        "Mining Complex Network Data for Adaptive Intrusion Detection. InTech, 2012.",
         [
             f"KDD Cup 99 in five classes: {len(train):,} rows of the 10% training file and "
             f"{len(test):,} of the corrected test file, {which}; one seed. snmpgetattack "
@@ -146,7 +147,7 @@ def run(lab: Lab) -> Findings:
 
 
 def _model(method: str, steps: str = OURS) -> Any:
-    model = make_method(METHODS[method], benign_label=NORMAL, random_state=0)
+    model = estimator(METHODS[method], seed=0)
     return model.set_params(**PRINTED_STEPS[method]) if steps == AS_PRINTED else model
 
 
@@ -158,14 +159,9 @@ def _detection(confusion: Confusion) -> np.ndarray:
     return rates(confusion, "detection_rate", kdd.CLASSES)
 
 
-def _counts(train: Rows, test: Rows) -> Exhibit:
-    given = printed("farid")["table-4"]
-    rows = [
-        [name, given[it][0], train.count(it), given[it][1], test.count(it)]
-        for it, name in CLASS_NAMES.items()
-    ]
-    columns = ["Class", "Training: printed", "Training: ours", "Test: printed", "Test: ours"]
-    return Exhibit("table-4", "Table 4. Rows in the files", columns, rows)
+def _printed_detection(method: str) -> list[float]:
+    """In a table's row, the false positives follow these."""
+    return printed("farid")[PROPOSED[method]][method][: len(DETECTION)]
 
 
 def _table(bench: Bench, name: str) -> Exhibit:
@@ -200,19 +196,20 @@ def _protocols(bench: Bench) -> dict[tuple[str, str], Confusion]:
 
 def _overview(bench: Bench, protocols: dict[tuple[str, str], Confusion]) -> Iterator[Exhibit]:
     rows = []
-    for method, table in PROPOSED.items():
-        rows.append([method, PRINTED, *map(float, printed("farid")[table][method][:5])])
+    for method in PROPOSED:
+        rows.append([method, PRINTED, *map(float, _printed_detection(method))])
         rows += [[*key, *_summary(it)] for key, it in protocols.items() if key[0] == method]
     rows.append([DEFAULT_DETECTOR, OURS, *_summary(bench.run(DEFAULT_DETECTOR).confusion)])
+    columns = ["Method", "Figures", *DETECTION, "Accuracy, %"]
     yield Exhibit(
         "summary",
         "The six proposed methods, clean and leaky",
-        ["Method", "Figures", *DETECTION, "Accuracy, %"],
+        columns,
         rows,
         "Shuffling both files and splitting them 60/40 puts every kind of attack, and copies of "
         "most test rows, into training. The paper does not say that it did either leaky thing.",
     )
-    places = {CLASS_NAMES[it]: 2 + kdd.CLASSES.index(it) for it in ("u2r", "r2l")}
+    places = {name: columns.index(f"Detection rate, %: {name}") for name in ("U2R", "R2L")}
     yield Exhibit(
         "rare-classes",
         "Detection of the two rare classes",
@@ -228,18 +225,24 @@ def _summary(confusion: Confusion) -> list[float]:
 
 
 def _balanced(protocols: dict[tuple[str, str], Confusion], test: Rows) -> Claim:
-    claimed = min(min(printed("farid")[table][it][:5]) for it, table in PROPOSED.items())
-    weakest = {key: np.nanmin(_detection(it)) for key, it in protocols.items()}
-    clean, pooled, resubstituted = (
-        max((figure, method) for (method, steps), figure in weakest.items() if steps in wanted)
-        for wanted in ([OURS, AS_PRINTED], [POOLED], [RESUBSTITUTED])
-    )
+    claimed = min(min(_printed_detection(it)) for it in PROPOSED)
+
+    def most_balanced(*runs: str) -> tuple[float, str]:
+        """The best detection rate of a weakest class, and the method that has it."""
+        return max(
+            (np.nanmin(_detection(confusion)), method)
+            for (method, steps), confusion in protocols.items()
+            if steps in runs
+        )
+
+    clean, method = most_balanced(OURS, AS_PRINTED)
+    pooled, resubstituted = most_balanced(POOLED)[0], most_balanced(RESUBSTITUTED)[0]
     return Claim(
         f"The six methods detect at least {claimed}% of each of KDD Cup 99's five classes.",
-        Verdict.of(reaches(clean[0], claimed), reaches(max(pooled, resubstituted)[0], claimed)),
-        f"On the test file the most balanced, {clean[1]}, detects {clean[0]:.1f}% of its weakest "
-        f"class. With both files shuffled together the best detects {pooled[0]:.1f}%, and scored "
-        f"on its own training rows {resubstituted[0]:.1f}%.",
+        Verdict.of(reaches(clean, claimed), reaches(max(pooled, resubstituted), claimed)),
+        f"On the test file the most balanced, {method}, detects {clean:.1f}% of its weakest "
+        f"class. With both files shuffled together the best detects {pooled:.1f}%, and scored "
+        f"on its own training rows {resubstituted:.1f}%.",
         f"One of the six comes within {TOLERANCE:g} points of that in every class. The test "
         f"file has {test.count('u2r')} U2R rows.",
     )

@@ -1,29 +1,46 @@
 """Shen et al.: PCA, LDA and weighted naive Bayes on CICIDS2017."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from tocsin.errors import InputError
 from tocsin.evaluation.metrics import Curve, attack_scores
-from tocsin.evaluation.papers._lab import (
-    CLEAR_GAIN,
+from tocsin.evaluation.papers._claims import CLEAR_GAIN, Gain
+from tocsin.evaluation.papers._exhibits import (
     LOST,
-    NORMAL,
     ON_A_SAMPLE,
     ROC_AXES,
-    Gain,
-    Lab,
-    Rows,
-    Trial,
-    confuse,
-    has_both_sides,
-    normal_as_positive,
+    lost_figure,
+    marked,
     roc_points,
-    trial,
+)
+from tocsin.evaluation.papers._lab import Lab
+from tocsin.evaluation.papers._rows import NORMAL, Rows
+from tocsin.evaluation.papers._shen_bench import (
+    ACCURACY,
+    BERNOULLI,
+    BEST_DIMENSIONS,
+    BINNED,
+    DEFAULTS,
+    FIGURES,
+    GAUSSIAN,
+    N_COLUMNS,
+    OTHERS,
+    PLAIN_PCA,
+    RATES,
+    TIME,
+    UNREDUCED,
+    VARIANTS,
+    Bench,
+    Split,
+)
+from tocsin.evaluation.papers._trials import (
+    confuse,
+    means,
+    normal_as_positive,
 )
 from tocsin.evaluation.papers.findings import (
     AS_PRINTED,
@@ -38,83 +55,21 @@ from tocsin.evaluation.papers.findings import (
     Plot,
     Verdict,
 )
-from tocsin.learn import PCALDABayes, make_method
 
-N_COLUMNS, BEST_DIMENSIONS, CLAIMED_ACCURACY = 41, 8, 92
+CLAIMED_ACCURACY = 92
 DIMENSIONS = range(1, 13)
-MISSING_SHARES = (0, 10, 20, 30, 40, 50)
+MISSING, MISSING_SHARES = "Values missing, %", (0, 10, 20, 30, 40, 50)
 
-GAUSSIAN, BERNOULLI, DEFAULTS = "PCA-LDA, Gaussian", "PCA-LDA, Bernoulli", "PCA-LDA, our defaults"
-PLAIN_PCA, UNREDUCED = "Plain PCA, Gaussian", "No reduction, Gaussian"
-# The paper may mean LDA's dimensions or PCA's, so both are swept.
-PCA_GAUSSIAN, PCA_BERNOULLI = (f"{it}, dimensions of PCA" for it in (GAUSSIAN, BERNOULLI))
-_PRINTED_STEPS = {"scaling": "bins", "missing": "mean"}
-_UNIMPROVED = _PRINTED_STEPS | {"bayes": "gaussian", "lda": False, "weighted": False}
-VARIANTS: dict[str, dict[str, Any]] = {
-    GAUSSIAN: _PRINTED_STEPS | {"bayes": "gaussian"},
-    BERNOULLI: _PRINTED_STEPS | {"bayes": "bernoulli"},
-    DEFAULTS: {},
-    PLAIN_PCA: _UNIMPROVED | {"leading_weight": 1.0},
-    UNREDUCED: _UNIMPROVED | {"pca": False},
-}
-VARIANTS |= {PCA_GAUSSIAN: VARIANTS[GAUSSIAN], PCA_BERNOULLI: VARIANTS[BERNOULLI]}
-OTHERS = {
-    "Naive Bayes on bins": "nb",
-    "C4.5": "c45",
-    "kNN": "knn",
-    "SVM": "svm",
-    DEFAULT_DETECTOR: "adaptive",
-}
 PROPOSED = [GAUSSIAN, BERNOULLI]
 COMPARED = [*PROPOSED, DEFAULTS, PLAIN_PCA, UNREDUCED, DEFAULT_DETECTOR]
-
-ACCURACY, TIME = "Accuracy, %", "CPU microseconds a row"
-FIGURES = [ACCURACY, "Recall, %", "False detections, %", "Precision, %", "F, %", TIME]
-
-
-class Split(NamedTuple):
-    train: Rows
-    test: Rows  # no copy of a training row is among them
-
-
-@dataclass
-class Bench:
-    lab: Lab
-    splits: list[Split]
-    done: dict[tuple[str, int], list[Trial]] = field(default_factory=dict)
-
-    def run(self, method: str, dimensions: int = BEST_DIMENSIONS) -> list[Trial]:
-        """A trial for each seed."""
-        if (method, dimensions) not in self.done:
-            self.lab.tell(method)
-            self.done[method, dimensions] = [
-                trial(_model(method, dimensions, seed), *split)
-                for seed, split in enumerate(self.splits)
-            ]
-        return self.done[method, dimensions]
-
-    def figures(self, method: str, dimensions: int = BEST_DIMENSIONS) -> np.ndarray:
-        """A row of FIGURES for each seed."""
-        return np.array(
-            [
-                [
-                    *normal_as_positive(it.confusion).values(),
-                    1e6 * it.predict_seconds / it.confusion.counts.sum(),
-                ]
-                for it in self.run(method, dimensions)
-            ]
-        )
-
-    def accuracy(self, method: str, dimensions: int = BEST_DIMENSIONS) -> np.ndarray:
-        return self.figures(method, dimensions)[:, 0]
 
 
 def run(lab: Lab) -> Findings:
     rows, is_sample = lab.load_cicids2017()
-    if not has_both_sides(rows):
+    if not rows.has_both_sides():
         raise InputError(f"shen: {lab.lacks('cicids2017')}")
     rows = rows.sample(lab.size(None, 50_000))
-    bench = Bench(lab, [_split(lab, rows, seed) for seed in lab.seeds(5)])
+    bench = Bench(lab, [Split.draw(lab, rows, seed) for seed in lab.seeds(5)])
     train, test = bench.splits[0]
     whole, leaky_accuracy = _whole_set(bench, rows.select(train.X.columns))
     missing = _missing(bench)
@@ -129,8 +84,6 @@ def run(lab: Lab) -> Findings:
         _roc(bench),
         _missing_plot(missing),
     ]
-    for exhibit in exhibits:
-        exhibit.status = ON_A_SAMPLE if is_sample else ""
     where = " of a sample" if is_sample else ""
     return Findings(
         "shen",
@@ -158,22 +111,8 @@ def run(lab: Lab) -> Findings:
             _bernoulli_is_better(bench),
             _copes_with_gaps(missing),
         ],
-        exhibits,
+        marked(exhibits, ON_A_SAMPLE if is_sample else ""),
     )
-
-
-def _split(lab: Lab, rows: Rows, seed: int) -> Split:
-    train, test = rows.split(0.9, seed)
-    columns = train.ranked_columns()[:N_COLUMNS]
-    return Split(train.select(columns), test.sample(lab.size(50_000, 10_000), seed).select(columns))
-
-
-def _model(method: str, dimensions: int, seed: int) -> Any:
-    if method in OTHERS:
-        return make_method(OTHERS[method], benign_label=NORMAL, random_state=seed)
-    if method in (PLAIN_PCA, PCA_GAUSSIAN, PCA_BERNOULLI):
-        return PCALDABayes(dimensions, None, **VARIANTS[method])
-    return PCALDABayes(None, dimensions, **VARIANTS[method])
 
 
 def _source(method: str) -> str:
@@ -215,18 +154,17 @@ def _sweep(bench: Bench, name: str, title: str, method: str) -> Exhibit:
 def _sweep_plots(bench: Bench) -> Iterator[Exhibit]:
     level = (UNREDUCED, DEFAULT_DETECTOR)  # these have no dimensions to choose
     rows = [
-        [method, size, seed, figures[0], figures[-1]]
+        [method, size, seed, accuracy, microseconds]
         for method in [*VARIANTS, DEFAULT_DETECTOR]
         if method != DEFAULTS
         for size in DIMENSIONS
-        for seed, figures in enumerate(
+        for seed, (accuracy, *_, microseconds) in enumerate(
             bench.figures(method, BEST_DIMENSIONS if method in level else size)
         )
     ]
-    columns = ["Method", "Dimensions", "Seed", ACCURACY, TIME]
+    frame = pl.DataFrame(rows, ["Method", "Dimensions", "Seed", ACCURACY, TIME], orient="row")
     for number, what, y in ((3, "Accuracy", ACCURACY), (4, "Detection time", TIME)):
-        title, plot = f"Figure {number}. {what} by dimensions", Plot("line", "Dimensions", y)
-        yield Exhibit(f"figure-{number}", title, columns, rows, LOST, plot=plot)
+        yield lost_figure(number, f"{what} by dimensions", frame, Plot("line", "Dimensions", y))
 
 
 def _at_eight(bench: Bench) -> Iterator[Exhibit]:
@@ -234,11 +172,11 @@ def _at_eight(bench: Bench) -> Iterator[Exhibit]:
         [method, measure.removesuffix(", %"), seed, value]
         for method in COMPARED
         for seed, figures in enumerate(bench.figures(method))
-        for measure, value in zip(FIGURES[:-1], figures, strict=False)
+        for measure, value in zip(RATES, figures, strict=False)
     ]
-    title = f"Figure 5. {BEST_DIMENSIONS} dimensions against no reduction"
-    columns = ["Method", "Measure", "Seed", "%"]
-    yield Exhibit("figure-5", title, columns, rows, LOST, plot=Plot("bar", "Measure", "%"))
+    frame = pl.DataFrame(rows, ["Method", "Measure", "Seed", "%"], orient="row")
+    title = f"{BEST_DIMENSIONS} dimensions against no reduction"
+    yield lost_figure(5, title, frame, Plot("bar", "Measure", "%"))
     title = f"Table 5. Bernoulli and Gaussian at {BEST_DIMENSIONS} dimensions"
     yield Exhibit("table-5", title, ["Method", "Figures", *FIGURES], _table(bench, COMPARED), LOST)
 
@@ -251,7 +189,7 @@ def _whole_set(bench: Bench, whole: Rows) -> tuple[Exhibit, float]:
         for it in [*PROPOSED, DEFAULTS, DEFAULT_DETECTOR]
     }
     rows = [[it, f"{LEAKY}: training rows included", *found[it].values()] for it in found]
-    columns = ["Method", "Figures", *FIGURES[:-1]]
+    columns = ["Method", "Figures", *RATES]
     table = Exhibit("table-6", "Table 6. The whole set", columns, rows, f"{LOST} One seed.")
     return table, max(found[it]["accuracy"] for it in PROPOSED)
 
@@ -263,10 +201,12 @@ def _roc(bench: Bench) -> Exhibit:
         curve = Curve.of(test.y != NORMAL, score)
         rows += [[method, *point] for point in roc_points(curve)]
         areas.append(f"{method} {curve.auc:.3f}")
-    title = f"Figure 6. ROC curves at {BEST_DIMENSIONS} dimensions"
-    note = f"{LOST} Attacks are the positive class here; one seed. Areas: {'; '.join(areas)}."
-    return Exhibit(
-        "figure-6", title, ["Method", *ROC_AXES], rows, note, plot=Plot("curve", *ROC_AXES)
+    return lost_figure(
+        6,
+        f"ROC curves at {BEST_DIMENSIONS} dimensions",
+        pl.DataFrame(rows, ["Method", *ROC_AXES], orient="row"),
+        Plot("curve", *ROC_AXES),
+        f"Attacks are the positive class here; one seed. Areas: {'; '.join(areas)}.",
     )
 
 
@@ -275,17 +215,18 @@ def _missing(bench: Bench) -> pl.DataFrame:
     rows = []
     for seed, (_, test) in enumerate(bench.splits):
         test = test.sample(10_000, seed)
+        # One draw for all the shares, so that a larger share only adds gaps.
         luck = 100 * np.random.default_rng(seed).random((test.X.width, len(test)))
         for share in MISSING_SHARES:
             X = test.X.select(
                 pl.when(pl.Series(its >= share)).then(pl.col(name))
                 for name, its in zip(test.X.columns, luck, strict=True)
             )
-            for method in [*PROPOSED, DEFAULTS, UNREDUCED, "Naive Bayes on bins", DEFAULT_DETECTOR]:
+            for method in [*PROPOSED, DEFAULTS, UNREDUCED, BINNED, DEFAULT_DETECTOR]:
                 predicted = bench.run(method)[seed].model.predict(X)
                 accuracy = confuse(test.y, predicted).binary().accuracy
                 rows.append([method, share, seed, 100 * accuracy])
-    return pl.DataFrame(rows, ["Method", "Values missing, %", "Seed", ACCURACY], orient="row")
+    return pl.DataFrame(rows, ["Method", MISSING, "Seed", ACCURACY], orient="row")
 
 
 def _missing_plot(missing: pl.DataFrame) -> Exhibit:
@@ -293,7 +234,7 @@ def _missing_plot(missing: pl.DataFrame) -> Exhibit:
         "The abstract claims a gain here, but the paper shows no such experiment. We blank test "
         "values at random."
     )
-    plot = Plot("line", "Values missing, %", ACCURACY)
+    plot = Plot("line", MISSING, ACCURACY)
     return Exhibit.of("missing-values", "Missing values", missing, plot=plot, note=note)
 
 
@@ -336,14 +277,11 @@ def _bernoulli_is_better(bench: Bench) -> Claim:
 
 
 def _copes_with_gaps(missing: pl.DataFrame) -> Claim:
-    def by_seed(method: str) -> pl.Series:
-        its = missing.filter(pl.col("Values missing, %") > 0, Method=method)
-        return its.group_by("Seed", maintain_order=True).agg(pl.mean(ACCURACY))[ACCURACY]
+    def by_seed(method: str) -> np.ndarray:
+        return means(missing.filter(pl.col(MISSING) > 0, Method=method), ACCURACY, "Seed")
 
     best = max(PROPOSED, key=lambda it: by_seed(it).sum())
-    plain, binned = (
-        Gain.of(by_seed(best), by_seed(it)) for it in (UNREDUCED, "Naive Bayes on bins")
-    )
+    plain, binned = (Gain.of(by_seed(best), by_seed(it)) for it in (UNREDUCED, BINNED))
     ours = Gain.of(by_seed(DEFAULTS), by_seed(GAUSSIAN))
     return Claim(
         "With missing values it is more accurate than plain naive Bayes.",

@@ -3,23 +3,26 @@
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 import polars as pl
 
-from tocsin.evaluation.papers._lab import (
+from tocsin.evaluation.papers._claims import CLEAR_GAIN, TOLERANCE, Gain, reaches
+from tocsin.evaluation.papers._exhibits import (
     CLASS_NAMES,
-    CLEAR_GAIN,
-    LOST,
     ROC_AXES,
-    TOLERANCE,
-    Gain,
-    Lab,
-    reaches,
+    lost_figure,
     roc_points,
+)
+from tocsin.evaluation.papers._lab import Lab
+from tocsin.evaluation.papers._trials import (
+    means,
 )
 from tocsin.evaluation.papers._zhao_bench import (
     BASES,
     CONTRAST,
     NO_TRANSFER,
+    PAPER_BASES,
+    ROC_BASE,
     SORTED,
     SOURCE_COLUMNS,
     TARGET_COLUMNS,
@@ -40,7 +43,6 @@ from tocsin.evaluation.papers.zhao_tasks import MAIN_TASKS, SUBTYPE_TASKS
 
 PROPOSED = ["HeTL", "CeHTL"]
 METHODS = [NO_TRANSFER, "HeMap", *PROPOSED, CONTRAST, DEFAULT_DETECTOR, SORTED]
-PAPER_BASES = list(BASES)[:3]
 CHANCE = 50
 
 # All that the text tells of the lost figures.
@@ -87,17 +89,7 @@ def run(lab: Lab) -> Findings:
     own_columns = bench.grid(
         "different columns", base=PAPER_BASES, method=METHODS, own_columns=[True], **dos_to_r2l
     )
-    swept: dict[str, Any] = {"task": MAIN_TASKS, "seed": sweep_seeds}
-    settings = bench.grid(
-        "beta and k",
-        method=["HeMap", *PROPOSED],
-        k=range(1, 7),
-        beta=lab.size([0.0, 0.2, 0.4, 0.6, 0.8, 1.0], [0.0, 0.4, 1.0]),
-        **swept,
-    )
-    swept_or_level = pl.concat([settings, _level(bench, settings, **swept)])
-    shares = bench.grid("imbalance", method=METHODS, share=[0.1, 0.2, 0.3, 0.4, 0.5], **swept)
-    sizes = bench.grid("training size", method=METHODS, rows=[100, 250, 500, 1000, 1500], **swept)
+    settings, sweep_plots = _sweeps(bench, sweep_seeds)
 
     accuracy, f1 = HEADINGS["accuracy"], HEADINGS["f1"]
     by_learner = Plot("bar", "Base learner", accuracy)
@@ -135,16 +127,32 @@ def run(lab: Lab) -> Findings:
             *_roc(bench, seeds),
             _figure(7, "Five base learners, DoS to R2L", learners, by_learner),
             _figure(8, "Different columns on the two sides, DoS to R2L", own_columns, by_learner),
-            _figure(
-                9, "k and beta", settings, Plot("heat", "k", "beta", "Method", "Task", accuracy)
-            ),
-            _figure(10, "beta, averaged over k", swept_or_level, _lines("beta", accuracy)),
-            _figure(11, "k, averaged over beta", swept_or_level, _lines("k", accuracy)),
-            _figure(12, "Imbalance on both sides", shares, _lines(HEADINGS["share"], f1)),
-            _figure(13, "Training size", sizes, _lines(HEADINGS["rows"], accuracy)),
+            *sweep_plots,
             _top_columns(bench),
         ],
     )
+
+
+def _sweeps(bench: Bench, seeds: range) -> tuple[pl.DataFrame, list[Exhibit]]:
+    """The outcomes for each k and beta, and the plots of all the sweeps."""
+    swept: dict[str, Any] = {"task": MAIN_TASKS, "seed": seeds}
+    betas = bench.lab.size([0.0, 0.2, 0.4, 0.6, 0.8, 1.0], [0.0, 0.4, 1.0])
+    settings = bench.grid(
+        "beta and k", method=["HeMap", *PROPOSED], k=range(1, 7), beta=betas, **swept
+    )
+    swept_or_level = pl.concat([settings, _level(bench, settings, **swept)])
+    shares = bench.grid("imbalance", method=METHODS, share=[0.1, 0.2, 0.3, 0.4, 0.5], **swept)
+    sizes = bench.grid("training size", method=METHODS, rows=[100, 250, 500, 1000, 1500], **swept)
+
+    accuracy, f1 = HEADINGS["accuracy"], HEADINGS["f1"]
+    heat_maps = Plot("heat", "k", "beta", panel="Task", shade=accuracy)
+    return settings, [
+        _figure(9, "k and beta", settings, heat_maps),
+        _figure(10, "beta, averaged over k", swept_or_level, _lines("beta", accuracy)),
+        _figure(11, "k, averaged over beta", swept_or_level, _lines("k", accuracy)),
+        _figure(12, "Imbalance on both sides", shares, _lines(HEADINGS["share"], f1)),
+        _figure(13, "Training size", sizes, _lines(HEADINGS["rows"], accuracy)),
+    ]
 
 
 def _level(bench: Bench, settings: pl.DataFrame, **choices: Any) -> pl.DataFrame:
@@ -165,22 +173,15 @@ def _lines(x: str, y: str) -> Plot:
 def _figure(number: int, title: str, outcomes: pl.DataFrame, plot: Plot) -> Exhibit:
     shown = [name for name in HEADINGS if outcomes[name].count()]
     frame = outcomes.select(shown).rename(HEADINGS, strict=False)
-    return Exhibit.of(
-        f"figure-{number}",
-        f"Figure {number}. {title}",
-        frame,
-        plot=plot,
-        note=f"{LOST} {REMARKS.get(number, '')}".strip(),
-    )
+    return lost_figure(number, title, frame, plot, REMARKS.get(number, ""))
 
 
-def _means(outcomes: pl.DataFrame, method: str, by: str = "task") -> pl.Series:
-    its = outcomes.filter(method=method)
-    return its.group_by(by, maintain_order=True).agg(pl.mean("accuracy"))["accuracy"]
+def _means(outcomes: pl.DataFrame, method: str, by: str = "task") -> np.ndarray:
+    return means(outcomes.filter(method=method), "accuracy", by)
 
 
 def _mean(outcomes: pl.DataFrame, method: str) -> float:
-    return float(_means(outcomes, method).to_numpy().mean())
+    return float(_means(outcomes, method).mean())
 
 
 def _summary(main: pl.DataFrame, shifted: pl.DataFrame) -> Exhibit:
@@ -200,16 +201,15 @@ def _summary(main: pl.DataFrame, shifted: pl.DataFrame) -> Exhibit:
 
 
 def _roc(bench: Bench, seeds: range) -> Iterator[Exhibit]:
-    curves = {
-        (it, task): bench.curve(it, task, "kNN", seeds) for task in MAIN_TASKS for it in METHODS
-    }
+    curves = {(it, task): bench.curve(it, task, seeds) for task in MAIN_TASKS for it in METHODS}
     points = [
         [task_name(task), method, *point]
         for (method, task), curve in curves.items()
         for point in roc_points(curve)
     ]
-    title, plot = "Figure 6. ROC curves with kNN", Plot("curve", *ROC_AXES, panel="Task")
-    yield Exhibit("figure-6", title, ["Task", "Method", *ROC_AXES], points, LOST, plot=plot)
+    frame = pl.DataFrame(points, ["Task", "Method", *ROC_AXES], orient="row")
+    plot = Plot("curve", *ROC_AXES, panel="Task")
+    yield lost_figure(6, f"ROC curves with {ROC_BASE}", frame, plot)
     areas: list[list[Any]] = []
     for method in METHODS:
         if method in PROPOSED:
@@ -230,12 +230,12 @@ def _top_columns(bench: Bench) -> Exhibit:
 
 def _transfer_helps(main: pl.DataFrame, settings: pl.DataFrame) -> Claim:
     def passes(method: str) -> bool:
-        accuracies = _means(main, method).to_numpy()
-        beats = (accuracies > _means(main, NO_TRANSFER).to_numpy()).all()
+        accuracies = _means(main, method)
+        beats = (accuracies > _means(main, NO_TRANSFER)).all()
         return bool(beats) and reaches(accuracies.min(), CLAIMED_ACCURACY)
 
     def span(method: str) -> str:
-        accuracies = _means(main, method).to_numpy()
+        accuracies = _means(main, method)
         return f"{accuracies.min():.0f} to {accuracies.max():.0f}%"
 
     peeked = settings.filter(method="CeHTL").group_by("task", "k", "beta").agg(pl.mean("accuracy"))
@@ -266,10 +266,10 @@ def _every_task(every: pl.DataFrame) -> Claim:
 
 
 def _cehtl_is_best(every: pl.DataFrame) -> Claim:
-    others = pl.DataFrame({it: _means(every, it) for it in (NO_TRANSFER, "HeMap", "HeTL")})
-    wins = int((_means(every, "CeHTL") > others.max_horizontal()).sum())
+    best_other = np.max([_means(every, it) for it in (NO_TRANSFER, "HeMap", "HeTL")], axis=0)
+    wins = int((_means(every, "CeHTL") > best_other).sum())
     return Claim(
-        f"CeHTL is the best method on {CLAIMED_WINS} of the {len(others)} tasks.",
+        f"CeHTL is the best method on {CLAIMED_WINS} of the {len(best_other)} tasks.",
         Verdict.of(wins >= CLAIMED_WINS),
         f"It is ahead of no transfer, HeMap and HeTL on {wins} of ours.",
     )

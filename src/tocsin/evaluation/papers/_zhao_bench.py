@@ -13,16 +13,26 @@ from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeClassifier
 
 from tocsin.evaluation import kdd
-from tocsin.evaluation.metrics import Curve, attack_scores
-from tocsin.evaluation.papers._lab import ATTACK, CLASS_NAMES, NORMAL, Lab, Rows, rates, trial
+from tocsin.evaluation.metrics import ATTACK, Curve, attack_scores
+from tocsin.evaluation.papers._exhibits import (
+    CLASS_NAMES,
+)
+from tocsin.evaluation.papers._lab import Lab
+from tocsin.evaluation.papers._rows import NORMAL, Rows
+from tocsin.evaluation.papers._trials import (
+    estimator,
+    rates,
+    trial,
+)
 from tocsin.evaluation.papers.findings import DEFAULT_DETECTOR, LEAKY
 from tocsin.evaluation.papers.zhao_tasks import by_information_gain, draw
-from tocsin.learn import CORAL, TCA, AdaptiveDetector, CeHTL, HeMap, HeTL, TableClassifier
+from tocsin.learn import CORAL, TCA, CeHTL, HeMap, HeTL, TableClassifier
 
 NO_TRANSFER = "No transfer"
 CONTRAST = "Tocsin's contrast matching"
 SORTED = f"{LEAKY}: HeTL, rows sorted by label"
 SOURCE_COLUMNS, TARGET_COLUMNS = 20, 15
+_SOURCE, _TARGET, _TEST_FILE = range(3)  # the sides that rows are drawn from
 
 BASES = {
     "CART": DecisionTreeClassifier(),
@@ -31,6 +41,7 @@ BASES = {
     "Random forest": RandomForestClassifier(30),
     "Naive Bayes": GaussianNB(),
 }
+PAPER_BASES, ROC_BASE = ["CART", "Linear SVM", "kNN"], "kNN"
 _TRANSFER: dict[str, tuple[Any, dict[str, Any]]] = {
     "TCA": (TCA, {}),
     "CORAL": (CORAL, {}),
@@ -59,7 +70,7 @@ class Outcome(NamedTuple):
     accuracy: float
     f1: float
     is_attack: np.ndarray
-    score: Any
+    score: Any  # only where an ROC curve needs it
 
 
 def task_name(task: tuple[str, str]) -> str:
@@ -69,12 +80,12 @@ def task_name(task: tuple[str, str]) -> str:
 class Bench:
     def __init__(self, lab: Lab) -> None:
         self.lab = lab
-        train, self.test = lab.load("nsl-kdd", "train"), lab.load("nsl-kdd", "test")
+        train, test = lab.load("nsl-kdd", "train"), lab.load("nsl-kdd", "test")
         # The two sides take turns at the normal rows, so that they never share one.
         is_normal = train.y == NORMAL
         turn = np.cumsum(is_normal) % 2
-        self.sides = [train[~is_normal | (turn == side)] for side in (0, 1)] + [self.test]
-        self._families = [kdd.to_families(side.y) for side in self.sides]
+        self._sides = [*(train[~is_normal | (turn == it)] for it in (_SOURCE, _TARGET)), test]
+        self._families = [kdd.to_families(side.y) for side in self._sides]
         self._draws: dict[tuple, Rows] = {}
         self._done: dict[Setting, Outcome] = {}
         self._columns: dict[str, list[str]] = {}
@@ -91,15 +102,16 @@ class Bench:
         self._draws.clear()
         return pl.DataFrame(rows)
 
-    def curve(self, method: str, task: tuple[str, str], base: str, seeds: range) -> Curve:
+    def curve(self, method: str, task: tuple[str, str], seeds: range) -> Curve:
         """The ROC curve of all the seeds' targets together."""
-        outcomes = [self.run(Setting(method, task, seed, base)) for seed in seeds]
+        outcomes = [self.run(Setting(method, task, seed, ROC_BASE)) for seed in seeds]
         is_attack = np.concatenate([it.is_attack for it in outcomes])
         return Curve.of(is_attack, np.concatenate([it.score for it in outcomes]))
 
     def columns(self, family: str) -> list[str]:
+        """From the one that best tells the family from normal rows, down."""
         if family not in self._columns:
-            rows = self._draw(0, family, 0, 0.5, 1900)
+            rows = self._draw(_SOURCE, family, seed=0, share=0.5, size=1900)
             self._columns[family] = by_information_gain(rows.X, rows.y)
         return self._columns[family]
 
@@ -112,28 +124,29 @@ class Bench:
 
     def _draw(self, side: int, attack: str, seed: int, share: float, size: int) -> Rows:
         if (key := (side, attack, seed, share, size)) not in self._draws:
-            rows = self.sides[side]
+            rows = self._sides[side]
             labels = self._families[side] if attack in kdd.CLASSES else rows.y
             random = np.random.default_rng([seed, side])
             self._draws[key] = Rows(*draw(rows.X, labels, attack, random, share, size))
         return self._draws[key]
 
     def _run(self, it: Setting) -> Outcome:
-        source = self._draw(0, it.task[0], it.seed, it.share, it.rows)
-        target = self._draw(1 + it.from_test_file, it.task[1], it.seed, it.share, it.rows)
+        (known, new), side = it.task, _TEST_FILE if it.from_test_file else _TARGET
+        source = self._draw(_SOURCE, known, it.seed, it.share, it.rows)
+        target = self._draw(side, new, it.seed, it.share, it.rows)
         if it.own_columns:
-            source = source.select(self.columns(it.task[0])[:SOURCE_COLUMNS])
-            target = target.select(self.columns(it.task[1])[:TARGET_COLUMNS])
+            source = source.select(self.columns(known)[:SOURCE_COLUMNS])
+            target = target.select(self.columns(new)[:TARGET_COLUMNS])
         if it.method == SORTED:
-            source, target = (side[np.argsort(side.y, kind="stable")] for side in (source, target))
+            source, target = (rows[np.argsort(rows.y, kind="stable")] for rows in (source, target))
         if it.method in _TRANSFER:
             done = trial(_transfer_model(it), source, target, X_target=target.X)
         else:
             target = _mapped_by_hand(target, source)
             done = trial(_plain_model(it), source, target)
         f1 = rates(done.confusion, "f1", [ATTACK])[0]
-        # Only the ROC curves need scores.
-        score = attack_scores(done.model, target.X, NORMAL) if it.base in ("kNN", "") else None
+        is_plotted = it.base == ROC_BASE or it.method == DEFAULT_DETECTOR
+        score = attack_scores(done.model, target.X, NORMAL) if is_plotted else None
         return Outcome(100 * done.confusion.accuracy, f1, target.y == ATTACK, score)
 
 
@@ -146,7 +159,7 @@ def _transfer_model(setting: Setting) -> Any:
 
 def _plain_model(setting: Setting) -> Any:
     if setting.method == DEFAULT_DETECTOR:
-        return AdaptiveDetector(NORMAL, random_state=setting.seed)
+        return estimator("adaptive", setting.seed)
     return TableClassifier(BASES[setting.base], random_state=setting.seed)
 
 

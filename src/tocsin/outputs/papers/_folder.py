@@ -73,13 +73,13 @@ class ResultsFolder:
         return [f"{paper}/{it.name}" for it in sorted((self.path / paper).glob("*.csv"))]
 
     def _receipts(self) -> set[tuple[str, str]]:
+        """The checksum and the name of everything that was ever written here."""
         path = self.path / RECEIPTS
         if not os.path.lexists(path):
             return set()
-        lines = (
-            path.read_bytes().splitlines() if path.is_file() and not path.is_symlink() else [b""]
-        )
-        receipts = [_RECEIPT.fullmatch(line) for line in lines]
+        if path.is_symlink() or not path.is_file():
+            raise _foreign(path)
+        receipts = [_RECEIPT.fullmatch(line) for line in path.read_bytes().splitlines()]
         if not all(receipts):
             raise _foreign(path)
         return {(it[1].decode(), it[2].decode()) for it in receipts if it}

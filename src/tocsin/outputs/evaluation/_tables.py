@@ -1,24 +1,16 @@
-"""An evaluation as text for a terminal, and as one page that fetches nothing."""
+"""An evaluation as tables of text, which the terminal and the page both show."""
 
-import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tocsin.detection import wording
-from tocsin.evaluation.metrics import METRICS
-from tocsin.files import replacing
-from tocsin.outputs import _fields
-from tocsin.outputs._report import page_environment
+from tocsin.evaluation.metrics import CLASS_FIGURES, METRICS
 from tocsin.outputs.terminal import aligned, wrapped
 from tocsin.text import printable
 
 if TYPE_CHECKING:
     from tocsin.evaluation import Evaluation, Result
 
-MOST_CURVES = 8
-MOST_IN_MATRIX = 60  # classes
 MOST_SIDE_BY_SIDE = 4  # methods
 
 _TITLES = METRICS | {
@@ -28,9 +20,8 @@ _TITLES = METRICS | {
     "predict_seconds": "Predict (s)",
 }
 _TIMES = ("fit_seconds", "predict_seconds")
-_SUMMARY = (*METRICS, *_TIMES)
+IN_SUMMARY = (*METRICS, *_TIMES)
 _BRIEF = ("accuracy", "macro_f1", "detection_rate", "false_alarm_rate", "auc")
-_OF_CLASS = ("detection_rate", "false_alarm_rate", "miss_rate", "precision", "f1", "flagged")
 
 
 def figure(name: str, mean: float | None, spread: float | None = None) -> str:
@@ -48,15 +39,16 @@ def figure(name: str, mean: float | None, spread: float | None = None) -> str:
 
 
 def lines(found: "Evaluation") -> Iterator[str]:
-    yield from wrapped(_headline(found), "")
+    """The whole report, for a terminal."""
+    yield from wrapped(headline(found), "")
     if found.results:
         yield ""
         if len(found.results) <= MOST_SIDE_BY_SIDE:
-            yield from aligned(list(zip(*_summary(found, _SUMMARY), strict=True)))
+            yield from aligned(list(zip(*summary(found, IN_SUMMARY), strict=True)))
         else:
-            yield from aligned(_summary(found, (*_BRIEF, "kdd_cost", *_TIMES)))
+            yield from aligned(summary(found, (*_BRIEF, "kdd_cost", *_TIMES)))
     for result in found.results:
-        for title, table in _details(found, result).items():
+        for title, table in details(found, result).items():
             yield from ("", printable(f"{result.method}, {title}:"))
             yield from (f"  {line}" for line in aligned(table))
     failures = [f"{name} could not be run: {cause}" for name, cause in found.failed.items()]
@@ -67,29 +59,7 @@ def lines(found: "Evaluation") -> Iterator[str]:
         yield from (f"-{first[1:]}", *rest)
 
 
-def write_page(
-    found: "Evaluation", path: str | Path, *, inputs: Sequence[str] = (), test: Sequence[str] = ()
-) -> None:
-    """Write the tables, confusion matrices and curves as one self-contained HTML page."""
-    drawn = sorted(found.results, key=lambda it: -(it.metrics["macro_f1"] or 0))[:MOST_CURVES]
-    page = page_environment().get_template("evaluation.html")
-    text = page.render(
-        found=found,
-        headline=_headline(found),
-        inputs=inputs,
-        test=test,
-        summary=_summary(found, _SUMMARY),
-        details=[_details(found, result) for result in found.results],
-        drawn=drawn,
-        charts=[chart for chart in _charts(found, drawn) if any(chart.paths)],
-        most_in_matrix=MOST_IN_MATRIX,
-        version=_fields.tocsin_version(),
-    )
-    with replacing(path) as draft:
-        draft.write_text(text, encoding="utf-8", newline="\n")
-
-
-def _headline(found: "Evaluation") -> str:
+def headline(found: "Evaluation") -> str:
     train, test = (sum(it[side] for it in found.splits) for side in ("train_rows", "test_rows"))
     sizes = f"{wording.counted(test, 'row')} scored"
     if found.splits[1:]:
@@ -118,11 +88,11 @@ def _table(
     ]
 
 
-def _summary(found: "Evaluation", names: Sequence[str]) -> list[list[str]]:
+def summary(found: "Evaluation", names: Sequence[str]) -> list[list[str]]:
     return _table(found, ["Method"], [([it.method], vars(it)) for it in found.results], names)
 
 
-def _details(found: "Evaluation", result: "Result") -> dict[str, list[list[str]]]:
+def details(found: "Evaluation", result: "Result") -> dict[str, list[list[str]]]:
     tables = {}
     if result.by_verdicts[1:]:
         # Once the rows to ask about have run out, later stops only repeat the last.
@@ -137,55 +107,5 @@ def _details(found: "Evaluation", result: "Result") -> dict[str, list[list[str]]
         tables[f"by {what}"] = _table(found, [what.capitalize(), "Rows"], folds, names)
     if found.protocol != "family":
         classes = [([it["class"], f"{it['rows']:,}"], it) for it in result.per_class]
-        tables["by class"] = _table(found, ["Class", "Rows"], classes, _OF_CLASS)
+        tables["by class"] = _table(found, ["Class", "Rows"], classes, CLASS_FIGURES)
     return tables
-
-
-@dataclass
-class _Chart:
-    """Places are in percent of the plot, from its left and from its top."""
-
-    title: str
-    across: str
-    up: str
-    ticks: list[tuple[float, str]]
-    levels: list[tuple[float, str]]
-    paths: list[str]  # the points of each drawn result's line
-
-
-def _charts(found: "Evaluation", drawn: list["Result"]) -> Iterator[_Chart]:
-    def chart(
-        title: str, across: str, up: str, ticks: dict[float, str], curves: list[Any]
-    ) -> _Chart:
-        lowest = min((y for curve in curves for _, y in curve), default=0)
-        floor = next((it for it in (0.95, 0.9, 0.75, 0.5) if lowest >= it), 0)
-
-        def top(y: float) -> float:
-            return round(100 * (1 - y) / (1 - floor), 2)
-
-        levels = [floor + (1 - floor) * step / 5 for step in range(6)]
-        paths = [" ".join(f"{100 * x:.2f},{top(y)}" for x, y in curve) for curve in curves]
-        placed = [(round(100 * x, 2), text) for x, text in ticks.items()]
-        return _Chart(title, across, up, placed, [(top(y), f"{y:.0%}") for y in levels], paths)
-
-    def points(curve: dict[str, list[float]] | None) -> list[Any]:
-        return list(zip(*curve.values(), strict=True)) if curve else []
-
-    decades = {1 + power / 4: f"{10.0 ** (power + 2):g}%" for power in range(-4, 1)}
-    rocs = [[(1 + math.log10(x) / 4, y) for x, y in points(it.roc)] for it in drawn]
-    yield chart("ROC", "False alarms (log scale)", "Detection", decades, rocs)
-    fifths = {step / 5: f"{step / 5:.0%}" for step in range(6)}
-    precisions = [points(it.precision_recall) for it in drawn]
-    yield chart("Precision against detection", "Detection", "Precision", fifths, precisions)
-    stops = [it["verdicts"] for result in drawn[:1] for it in result.by_verdicts]
-    if stops[1:]:
-        place = {stop: math.sqrt(stop / stops[-1]) for stop in stops}
-        for name in ("accuracy", "macro_f1"):
-            curves = [
-                [(place[it["verdicts"]], it["metrics"][name]) for it in result.by_verdicts]
-                for result in drawn
-            ]
-            ticks = {x: f"{stop:,}" for stop, x in place.items()}
-            yield chart(
-                f"{METRICS[name]} against verdicts", "Verdicts", METRICS[name], ticks, curves
-            )
