@@ -16,7 +16,7 @@ from sklearn.svm import SVC
 from transfer_tasks import binary, nsl_kdd, print_header, print_row, split_test_file
 
 from tocsin.learn import ACTrAdaBoost, CeHTL, TableClassifier, mmd_weights
-from tocsin.learn._transfer.base import scale_gamma
+from tocsin.learn._dense import scale_gamma
 from tocsin.learn._transfer.domains import Domains
 
 

@@ -7,3 +7,7 @@ class InputError(ValueError):
 
 class InputWarning(UserWarning):
     """An input was read, but part of it was skipped or looks suspect."""
+
+
+class ColumnsWarning(InputWarning):
+    """Tables were joined without the columns that only some of them have."""

@@ -68,13 +68,12 @@ def test_an_encoding_is_json_and_is_checked_on_the_way_back():
         Encoding(["proto"], {"proto": ["tcp", "tcp"]})
 
 
-@pytest.mark.parametrize("order", ["C", "F"])
-def test_pandas_numbers_encode_as_polars_numbers_do(order):
+def test_pandas_numbers_encode_as_polars_numbers_do():
     data = {"a": [2**60 + 1, -3], "b": [True, False], "c": [1e300, np.nan], "extra": [0.5, 1.5]}
     encoding = Encoding.fit(pl.DataFrame(data).select("c", "a", "b"))
-    matrix = encoding.transform(pd.DataFrame(data), order=order)
+    matrix = encoding.transform(pd.DataFrame(data))
     assert matrix.flags.writeable
-    assert matrix.flags[order]
+    assert matrix.flags.c_contiguous
     assert_array_equal(matrix, encoding.transform(pl.DataFrame(data)), strict=True)
 
 

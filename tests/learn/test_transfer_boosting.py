@@ -13,8 +13,8 @@ from sklearn.svm import SVC
 
 from tocsin import InputError
 from tocsin.learn import ACTrAdaBoost, BatSVM, TrAdaBoost, mmd_weights
+from tocsin.learn._rows import draw_rows, thin
 from tocsin.learn._transfer import mmd
-from tocsin.learn._transfer.base import draw_rows, thin
 from tocsin.learn._transfer.bat import bat_search
 from tocsin.learn._transfer.boosting import round_vote
 

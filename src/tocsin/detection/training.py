@@ -1,11 +1,12 @@
 """Fit a model on labelled flows or tables."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import polars as pl
 
+from tocsin import learn
 from tocsin.detection.history import History
 from tocsin.detection.inputs import read_records
 from tocsin.detection.model import Description, Model
@@ -15,14 +16,15 @@ from tocsin.errors import InputError
 from tocsin.features.matrix import SITE_COLUMNS, flow_features
 from tocsin.features.traits import AS_TEXT
 from tocsin.flows import Inputs, read_table
-from tocsin.flows.schema import BENIGN
+from tocsin.learn._benign import benign_spellings, sounds_benign
 
-_BENIGN_NAMES = (BENIGN, "normal", "0")
 MAX_QUESTIONS = 50  # that a person is asked about an unlabelled source
 
 
 @dataclass
 class Examples:
+    """Rows to learn from, and the name of the input that they came from."""
+
     kind: Literal["flows", "table"]
     name: str
     features: pl.DataFrame
@@ -30,9 +32,7 @@ class Examples:
 
     def labelled(self) -> "Examples":
         known = self.labels.is_not_null()
-        return Examples(
-            self.kind, self.name, self.features.filter(known), self.labels.filter(known)
-        )
+        return replace(self, features=self.features.filter(known), labels=self.labels.filter(known))
 
 
 def with_context(batches: Iterable[pl.DataFrame], settings: Settings) -> Iterator[pl.DataFrame]:
@@ -45,6 +45,7 @@ def with_context(batches: Iterable[pl.DataFrame], settings: Settings) -> Iterato
 
 
 def read_examples(inputs: Inputs, settings: Settings, keep: Iterable[str] = ()) -> Examples:
+    """Read tables as they are, or flows as their features. `keep` names identifiers to retain."""
     kinds = {source.kind: source.name for source in inputs.sources}
     name = inputs.sources[0].name
     if len(kinds) > 1:
@@ -65,7 +66,7 @@ def read_examples(inputs: Inputs, settings: Settings, keep: Iterable[str] = ()) 
 
 def train(
     examples: Examples,
-    method: str = "adaptive",
+    method: str = learn.DEFAULT_METHOD,
     *,
     benign_label: str | None = None,
     target: Examples | None = None,
@@ -73,39 +74,29 @@ def train(
     seed: int = 0,
 ) -> Model:
     """Fit one of `tocsin.learn.METHODS`. An `oracle` labels the rows of an unlabelled source."""
-    from tocsin import learn
-
     learn.make_method(method)  # refuses an unknown name
-    takes = learn.METHODS[method]
-    if takes.takes_target != (target is not None):
-        need = "needs a --target" if takes.takes_target else "takes no --target"
+    needs = learn.METHODS[method]
+    if needs.takes_target != (target is not None):
+        need = "needs a --target" if needs.takes_target else "takes no --target"
         raise InputError(f"{method}: this method {need}")
-    asks = takes.takes_oracle and oracle is not None and not examples.labels.count()
+    asks = needs.takes_oracle and oracle is not None and not examples.labels.count()
     if not asks:
         examples = examples.labelled()
 
     benign = find_benign_label(target if asks and target else examples, benign_label)
     estimator = learn.make_method(method, benign_label=benign, random_state=seed)
-    adapts = method == "adaptive"
+    adapts = method == learn.DEFAULT_METHOD
     if adapts and examples.kind == "flows":
         estimator.set_params(context_columns=SITE_COLUMNS)
-    if asks:
-        estimator.set_params(max_queries=MAX_QUESTIONS)
     learn.check_saveable(estimator)
 
-    def features(of: Examples) -> pl.DataFrame:
-        return of.features.drop(SITE_COLUMNS) if of.kind == "flows" and not adapts else of.features
-
-    extra: dict[str, Any] = {}
-    if target is not None:
-        if takes.needs_target_labels and target.labels.count():
-            target = target.labelled()
-            # One data set says "normal" where another says "BENIGN".
-            theirs = target.labels.str.to_lowercase().is_in([*_BENIGN_NAMES, benign.lower()])
-            extra["y_target"] = target.labels.set(theirs, benign).to_numpy()
-        extra |= {"X_target": features(target)} | ({"oracle": oracle} if asks else {})
+    arguments = {} if target is None else _target_arguments(target, method, benign)
+    if asks:
+        estimator.set_params(max_queries=MAX_QUESTIONS)
+        arguments["oracle"] = oracle
+    labels = None if asks else examples.labels.to_numpy()
     try:
-        estimator.fit(features(examples), None if asks else examples.labels.to_numpy(), **extra)
+        estimator.fit(_features_for(method, examples), labels, **arguments)
     except InputError:
         raise
     except ValueError as error:
@@ -115,18 +106,35 @@ def train(
 
 
 def find_benign_label(examples: Examples, given: str | None) -> str:
+    """The benign label as the examples spell it. Where an estimator would guess, this refuses."""
     present = examples.labels.drop_nulls().unique().sort().to_list()
     if not present:
         raise InputError(f"{examples.name}: no labels; name the label column with --label")
-    wanted = [given.casefold()] if given else _BENIGN_NAMES
-    for name in wanted:
-        if found := [label for label in present if label.casefold() == name]:
-            if found[1:]:
-                raise InputError(
-                    f"{examples.name}: the benign label is spelt {len(found)} ways: {found}"
-                )
-            return found[0]
-    raise InputError(
-        f"{examples.name}: none of the labels ({', '.join(present[:6])}) is "
-        f"{given or 'benign or normal'}; name the benign one with --benign"
-    )
+    found = benign_spellings(present, given)
+    if not found:
+        raise InputError(
+            f"{examples.name}: none of the labels ({', '.join(present[:6])}) is "
+            f"{given or 'benign or normal'}; name the benign one with --benign"
+        )
+    if len(found) > 1:
+        raise InputError(f"{examples.name}: the benign label is spelt {len(found)} ways: {found}")
+    return found[0]
+
+
+def _features_for(method: str, examples: Examples) -> pl.DataFrame:
+    """Only the default detector can hold a site's own columns back until it has verdicts."""
+    if examples.kind == "flows" and method != learn.DEFAULT_METHOD:
+        return examples.features.drop(SITE_COLUMNS)
+    return examples.features
+
+
+def _target_arguments(target: Examples, method: str, benign: str) -> dict[str, Any]:
+    """What a transfer method's `fit` is told of its target."""
+    if not (learn.METHODS[method].needs_target_labels and target.labels.count()):
+        return {"X_target": _features_for(method, target)}
+    target = target.labelled()
+    # One data set says "normal" where another says "BENIGN".
+    names = target.labels.unique().to_list()
+    theirs = [*filter(sounds_benign, names), *benign_spellings(names, benign)]
+    labels = target.labels.replace(dict.fromkeys(theirs, benign))
+    return {"X_target": _features_for(method, target), "y_target": labels.to_numpy()}

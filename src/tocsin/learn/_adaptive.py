@@ -8,18 +8,19 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from tocsin.errors import InputError
 from tocsin.kernels.detector import Departure, Detector
 from tocsin.kernels.detector_layer import ANY_ATTACK
 from tocsin.kernels.detector_questions import Questions
-from tocsin.kernels.encoding import Encoding, is_missing
+from tocsin.kernels.encoding import Encoding
+from tocsin.kernels.tables import is_missing
 from tocsin.learn._adaptive_base import fit_base
 from tocsin.learn._adaptive_layer import fit_layer
 from tocsin.learn._benign import find_benign, label_key, sounds_benign
-from tocsin.learn._input import TableInputMixin, check_input, check_table, check_training
+from tocsin.learn._input import TableInputMixin, check_training, check_width
+from tocsin.learn._parameters import draw_seed
 
 _ATTACK = "attack"
 
@@ -110,7 +111,7 @@ class AdaptiveDetector(TableInputMixin, ClassifierMixin, BaseEstimator):
             raise InputError("context_columns: at least one column must be left for the base")
 
         encoding = _by_frequency(self.encoding_, matrix, weight)
-        seed = int(check_random_state(self.random_state).randint(2**31 - 1))
+        seed = draw_seed(self.random_state)
         base = fit_base(
             _recode(matrix, self.encoding_, encoding),
             codes,
@@ -126,22 +127,22 @@ class AdaptiveDetector(TableInputMixin, ClassifierMixin, BaseEstimator):
 
     def predict(self, X: Any) -> np.ndarray:
         """Each row's class. An unknown attack takes the likeliest attack class."""
-        X = self._checked(X)
+        X = check_width(self, X)
         return np.array(self.detector_.labels, self.classes_.dtype)[self.detector_.decisions(X)]
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Shares of `classes_`, whose argmax is `predict`. They rank; they are not calibrated."""
-        X = self._checked(X)
+        X = check_width(self, X)
         return self.detector_.probabilities(X)
 
     def assess(self, X: Any, sensitivity: float = 0.0, muted: Any = None) -> pl.DataFrame:
         """Per row: attack, family, score, unknown, taught, likeliest. See `Detector.assess`."""
-        X = self._checked(X)
+        X = check_width(self, X)
         return self.detector_.assess(X, sensitivity, muted)
 
     def explain(self, X: Any, n: int = 3) -> list[list[Departure]]:
         """For each of a few rows, up to `n` columns that are unusual, with typical values."""
-        X = self._checked(X)
+        X = check_width(self, X)
         return self.detector_.explain(X, n)
 
     def query(self, X: Any, n: int = 10, weight: Any = None, flagged: Any = None) -> np.ndarray:
@@ -152,7 +153,7 @@ class AdaptiveDetector(TableInputMixin, ClassifierMixin, BaseEstimator):
         self, X: Any, n: int = 10, weight: Any = None, flagged: Any = None, muted: Any = None
     ) -> Questions:
         """`query`, with why each row is asked and which rows it stands for."""
-        X = self._checked(X)
+        X = check_width(self, X)
         return self.detector_.questions(X, n, weight, flagged, muted)
 
     def teach(self, X: Any, verdicts: Any) -> Self:
@@ -165,7 +166,7 @@ class AdaptiveDetector(TableInputMixin, ClassifierMixin, BaseEstimator):
         check_is_fitted(self)
         if not len(X) and not len(verdicts):
             return self
-        X, old = self._checked(X), self.detector_
+        X, old = check_width(self, X), self.detector_
         names, codes = _distinct_verdicts(verdicts, len(X))
         spellings = {label_key(label): label for label in reversed(old.labels)}
         for name in sorted(name.strip() for name in names if isinstance(name, str)):
@@ -197,13 +198,6 @@ class AdaptiveDetector(TableInputMixin, ClassifierMixin, BaseEstimator):
         is_text = isinstance(detector.benign_label, str)
         self.classes_ = np.array(detector.classes, dtype=object if is_text else None)
         return self
-
-    def _checked(self, X: Any) -> Any:
-        """X as a table of the right columns. The detector encodes it, a piece at a time."""
-        check_is_fitted(self)
-        table = check_table(X)
-        check_input(self, table[:1])
-        return table
 
     def _meaning(self, verdict: Any, spellings: dict[str, Any]) -> Any:
         """The label that a verdict gives, or None for an attack of no stated family."""

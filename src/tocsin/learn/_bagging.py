@@ -4,13 +4,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from sklearn.utils import check_random_state
 
-from tocsin.learn._base import DiscreteBayes, check_choice, check_count
+from tocsin.learn._base import DiscreteBayes
 from tocsin.learn._bayes import BayesLearner, BayesModels
 from tocsin.learn._decision_trees import grow_id3
 from tocsin.learn._discretiser import Discretiser, most_alike
 from tocsin.learn._input import Training
+from tocsin.learn._parameters import check_choice, check_count, draw_seed
 from tocsin.learn._rows import distinct, resample, sample_sparing_rare, take
 from tocsin.learn._tree import Tree
 
@@ -133,7 +133,7 @@ class HybridBagging(DiscreteBayes):
         check_choice("weigh_on", self.weigh_on, ("out-of-bag", "training"))
 
     def _fit(self, data: Training) -> None:
-        self._random = check_random_state(check_random_state(self.random_state).randint(2**31 - 1))
+        self._random = np.random.RandomState(draw_seed(self.random_state))
         self.committees_ = self._convene(data)
 
     def _convene(self, data: Training) -> list[Committee]:

@@ -3,16 +3,18 @@
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.neural_network import MLPClassifier
 from sklearn.svm import SVC
 from sklearn.utils import check_random_state, gen_batches
 
-from tocsin.learn._base import Classifier, check_choice, check_count
-from tocsin.learn._input import DenseView, check_training
-from tocsin.learn._plain import scores_to_probabilities, to_plain
+from tocsin.learn._base import Classifier
+from tocsin.learn._dense import DenseView
+from tocsin.learn._input import check_training
+from tocsin.learn._learners import class_shares, seeded_clone
+from tocsin.learn._parameters import check_choice, check_count
+from tocsin.learn._plain import to_plain
 from tocsin.learn._rows import distinct, merge_rows, sample_sparing_rare, take
 
 # Each named learner, and the most rows that it is given, since its cost grows faster than they do.
@@ -22,6 +24,8 @@ _NAMED: dict[str, tuple[Any, int]] = {
     "mlp": (MLPClassifier(learning_rate_init=0.003, tol=1e-3, n_iter_no_change=5), 100_000),
     "svm": (SVC(C=10), 30_000),
 }
+_FASTER_PLAIN = ("forest", "svm")  # as plain arrays they give the same scores several times sooner
+_BLOCK_ROWS = 32_768  # made dense at a time
 
 
 class TableClassifier(Classifier):
@@ -46,6 +50,7 @@ class TableClassifier(Classifier):
     ----------
     estimator_ : classifier
         Fitted to positions in `classes_`. None if there was one class, or no value at all.
+        "forest" and "svm" are kept as plain arrays; pass a classifier to keep it as it is.
     view_ : DenseView
     n_rows_used_ : int
 
@@ -87,28 +92,21 @@ class TableClassifier(Classifier):
         self.n_rows_used_ = len(data.y)
         self.view_ = DenseView.fit(data.X, self.encoding_, log=self.log)
 
-        learner = clone(learner)
-        if learner.get_params().get("random_state", 0) is None:
-            learner.set_params(random_state=random.randint(2**31 - 1))
+        learner = seeded_clone(learner, random)
         if self.estimator == "knn":
             learner.set_params(n_neighbors=min(learner.n_neighbors, len(data.y)))
         self.estimator_ = None
         self.priors_ = np.bincount(data.y) / len(data.y)
         if len(self.classes_) > 1 and len(self.view_.source):
-            self.estimator_ = learner.fit(self.view_.transform(data.X), data.y)
+            learner.fit(self.view_.transform(data.X), data.y)
+            self.estimator_ = to_plain(learner) if self.estimator in _FASTER_PLAIN else learner
         return self
 
     def _proba(self, X: np.ndarray) -> np.ndarray:
-        proba = np.tile(self.priors_, (len(X), 1))
-        if (learner := self.estimator_) is None:
-            return proba
-        if self.estimator == "svm":
-            learner = to_plain(learner)  # the same scores, several times sooner
+        if self.estimator_ is None:
+            return np.tile(self.priors_, (len(X), 1))
         first, place = distinct(X)
-        for rows in gen_batches(len(first), 32768):
-            view = self.view_.transform(X[first[rows]])
-            if hasattr(learner, "predict_proba"):
-                proba[rows] = learner.predict_proba(view)
-            else:
-                proba[rows] = scores_to_probabilities(learner.decision_function(view))
+        proba = np.empty((len(first), len(self.classes_)))
+        for rows in gen_batches(len(first), _BLOCK_ROWS):
+            proba[rows] = class_shares(self.estimator_, self.view_.transform(X[first[rows]]))
         return proba[place]

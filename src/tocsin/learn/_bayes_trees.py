@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from tocsin.kernels.thresholds import best_thresholds
-from tocsin.learn._base import DiscreteBayes, check_count, check_range
+from tocsin.learn._base import DiscreteBayes
 from tocsin.learn._bayes import BayesLearner, BayesModels
 from tocsin.learn._decision_trees import grow_id3, least_depths, weigh_by_posterior
 from tocsin.learn._input import Training
+from tocsin.learn._parameters import check_count, check_range
 from tocsin.learn._rows import distinct, take
 from tocsin.learn._rules import RulesMixin
 from tocsin.learn._splits import split_by_gain

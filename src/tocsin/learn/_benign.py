@@ -8,6 +8,8 @@ import numpy as np
 from tocsin.errors import InputError, InputWarning
 from tocsin.kernels.encoding import WHOLE_NUMBER
 
+_BENIGN_NAMES = ("benign", "normal", "0")  # the surest first
+
 
 def label_key(label: Any) -> str:
     """What a label's spellings share, whatever their case, outer spaces or `.0`."""
@@ -17,7 +19,15 @@ def label_key(label: Any) -> str:
 
 def sounds_benign(label: Any) -> bool:
     """Whether a label is `normal` or `benign`, in any case, or 0."""
-    return label == 0 or label_key(label).rstrip(".") in ("normal", "benign", "0")
+    return label == 0 or _word(label) in _BENIGN_NAMES
+
+
+def benign_spellings(labels: list[str], given: str | None = None) -> list[str]:
+    """The labels that spell `given`, or else the surest of the usual names that any does spell."""
+    for name in [_word(given)] if given else _BENIGN_NAMES:
+        if spellings := [label for label in labels if _word(label) == name]:
+            return spellings
+    return []
 
 
 def doubt_about_zero(labels: list[Any]) -> str | None:
@@ -55,3 +65,7 @@ def find_benign(labels: list[Any], totals: np.ndarray, benign_label: Any) -> int
         stacklevel=3,
     )
     return commonest
+
+
+def _word(label: Any) -> str:
+    return label_key(label).rstrip(".")  # KDD Cup 99's labels end in a full stop

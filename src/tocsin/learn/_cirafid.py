@@ -6,10 +6,11 @@ import numpy as np
 from sklearn.tree import DecisionTreeClassifier
 
 from tocsin.kernels.hamming import nearest, unpack
-from tocsin.learn._base import Classifier, check_count, check_range
+from tocsin.learn._base import Classifier
 from tocsin.learn._export import export_trees
 from tocsin.learn._immune import ImmuneMixin
 from tocsin.learn._input import Training, check_input
+from tocsin.learn._parameters import check_count, check_range
 from tocsin.learn._rows import distinct, merge_rows, within_class_cap
 
 # Unlabelled traffic is learnt from only if this share of the trees agrees on its class.

@@ -8,11 +8,12 @@ from sklearn.feature_selection import SelectorMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from tocsin.kernels.encoding import column_names
-from tocsin.learn._base import Classifier, DiscreteBayes, check_choice, check_count, check_range
+from tocsin.kernels.tables import column_names
+from tocsin.learn._base import Classifier, DiscreteBayes
 from tocsin.learn._bayes import BayesLearner
 from tocsin.learn._discretiser import CUT_RULES, Discretiser
 from tocsin.learn._input import TableInputMixin, Training, check_input, check_table
+from tocsin.learn._parameters import check_choice, check_count, check_range
 from tocsin.learn._rules import RulesMixin
 from tocsin.learn._splits import GainRatio, Pruner, split_by_gain
 from tocsin.learn._tree import Node, Reach, Split, Tree, grow

@@ -5,12 +5,11 @@ from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.utils import check_random_state
 
 from tocsin.kernels.hamming import nearest, pack, unpack
-from tocsin.learn._base import check_choice, check_count, check_range
 from tocsin.learn._genome import Genome
 from tocsin.learn._input import Training
+from tocsin.learn._parameters import check_choice, check_count, check_range, draw_seed
 from tocsin.learn._rows import distinct, sample_sparing_rare
 
 # Fitness is judged against a sample of the antigens, so that its cost does not grow with the data.
@@ -167,7 +166,7 @@ class ImmuneMixin:
         check_range("certainty", self.certainty, 0.5, 1)
 
     def _begin(self, data: Training, is_text: np.ndarray) -> None:
-        self._random = check_random_state(check_random_state(self.random_state).randint(2**31 - 1))
+        self._random = np.random.RandomState(draw_seed(self.random_state))
         self.genome_ = Genome.fit(data, is_text, self.n_bits, self.coding, self.reduce)
 
     def _breed(

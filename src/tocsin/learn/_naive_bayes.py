@@ -5,10 +5,11 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state
 
-from tocsin.learn._base import DiscreteBayes, check_choice, check_count
+from tocsin.learn._base import DiscreteBayes
 from tocsin.learn._bayes import BayesModels
 from tocsin.learn._discretiser import most_alike
 from tocsin.learn._input import Training
+from tocsin.learn._parameters import check_choice, check_count
 from tocsin.learn._rows import distinct, resample
 
 

@@ -6,10 +6,12 @@ from scipy.special import softmax
 from sklearn.utils import gen_batches
 
 from tocsin.kernels.thresholds import best_thresholds
-from tocsin.learn._base import Classifier, check_choice, check_count, check_range
+from tocsin.learn._base import Classifier
 from tocsin.learn._bayes import BayesLearner
+from tocsin.learn._dense import DenseView
 from tocsin.learn._discretiser import Discretiser
-from tocsin.learn._input import DenseView, Training
+from tocsin.learn._input import Training
+from tocsin.learn._parameters import check_choice, check_count, check_range
 
 _LEADING = 3
 _BLOCK = 16384

@@ -72,3 +72,33 @@ def sample_sparing_rare(y: np.ndarray, size: int, random: np.random.RandomState)
     """Choose at most `size` positions at random, thinning the largest classes first."""
     order = random.permutation(len(y))
     return order[within_class_cap(y[order], size)]
+
+
+def draw_rows(codes: np.ndarray, weight: np.ndarray, random: np.random.RandomState) -> np.ndarray:
+    """Draw rows in proportion to their weights; a class that is lost gets its heaviest back."""
+    drawn = np.repeat(np.arange(len(codes)), resample(weight, len(codes), random).astype(np.intp))
+    lost = [np.argmax(weight * (codes == code)) for code in np.setdiff1d(codes, codes[drawn])]
+    return np.concatenate([drawn, np.array(lost, dtype=drawn.dtype)])
+
+
+def thin(
+    codes: np.ndarray, weight: np.ndarray, size: int | None, random: np.random.RandomState
+) -> tuple[np.ndarray, np.ndarray]:
+    """At most `size` rows, sparing rare classes, with weights that keep each class's share."""
+    if size is None or len(codes) <= size:
+        return np.arange(len(codes)), weight
+    kept = sample_sparing_rare(codes, size, random)
+    totals, kept_totals = np.bincount(codes, weight), np.bincount(codes[kept], weight[kept])
+    return kept, weight[kept] * totals[codes[kept]] / kept_totals[codes[kept]] * size / len(codes)
+
+
+def deal_folds(codes: np.ndarray, n_folds: int, random: np.random.RandomState) -> list[np.ndarray]:
+    """Masks of held-out rows. Each class is dealt round the folds, however few rows it has."""
+    order = np.lexsort([random.random_sample(len(codes)), codes])
+    fold = np.argsort(order) % n_folds
+    return [fold == number for number in range(min(n_folds, len(codes)))]
+
+
+def at_most(size: int, rows: np.ndarray, random: np.random.RandomState) -> np.ndarray:
+    """All of `rows`, or `size` of them at random."""
+    return rows if len(rows) <= size else rows[random.choice(len(rows), size, replace=False)]

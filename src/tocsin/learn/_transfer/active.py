@@ -6,8 +6,8 @@ import numpy as np
 from sklearn.utils import check_random_state, column_or_1d
 
 from tocsin.errors import InputError
-from tocsin.learn._base import check_count, check_range
-from tocsin.learn._input import Training, check_table
+from tocsin.learn._input import Training, check_length, check_table
+from tocsin.learn._parameters import check_count, check_range
 from tocsin.learn._rows import distinct
 from tocsin.learn._transfer.boosting import TrAdaBoost, encode_groups
 from tocsin.learn._transfer.mmd import match_means
@@ -175,6 +175,5 @@ def _reader_of(y: Any, n_rows: int) -> Oracle:
     if y is None:
         raise InputError("ACTrAdaBoost: needs the source's labels as y, or an oracle to ask")
     labels = column_or_1d(y, warn=True)
-    if len(labels) != n_rows:
-        raise InputError(f"y: has {len(labels)} values for {n_rows} rows")
+    check_length("y", len(labels), n_rows)
     return lambda rows: labels[rows].tolist()

@@ -8,8 +8,9 @@ from scipy.linalg import eigh
 from sklearn.metrics.pairwise import pairwise_kernels
 from sklearn.utils import gen_batches
 
-from tocsin.learn._base import check_choice, check_count, check_range
-from tocsin.learn._transfer.base import at_most, scale_gamma
+from tocsin.learn._dense import scale_gamma
+from tocsin.learn._parameters import check_choice, check_count, check_range
+from tocsin.learn._rows import at_most
 from tocsin.learn._transfer.domains import Domains
 from tocsin.learn._transfer.projection import ProjectingClassifier
 

@@ -10,12 +10,12 @@ from sklearn.metrics.pairwise import euclidean_distances
 from sklearn.svm import SVC
 from sklearn.utils import check_random_state
 
-from tocsin.learn._base import check_count, check_range
+from tocsin.learn._dense import fit_view, scale_gamma
 from tocsin.learn._input import check_training
+from tocsin.learn._parameters import check_count, check_range
 from tocsin.learn._plain import PlainSVM, scores_to_probabilities
-from tocsin.learn._rows import merge_rows
-from tocsin.learn._transfer.base import ViewClassifier, deal_folds, scale_gamma, thin
-from tocsin.learn._transfer.domains import fit_view
+from tocsin.learn._rows import deal_folds, merge_rows, thin
+from tocsin.learn._transfer.base import ViewClassifier
 
 # The search box, in powers of two: C, and gamma as a multiple of 1 / the total variance.
 _LOW, _HIGH = np.array([-1.0, -4.0]), np.array([9.0, 3.0])

@@ -8,13 +8,14 @@ from sklearn.base import clone
 from sklearn.utils import check_random_state
 
 from tocsin.errors import InputError
-from tocsin.learn._base import check_choice, check_count, check_range
 from tocsin.learn._benign import label_key, sounds_benign
+from tocsin.learn._dense import fit_view
 from tocsin.learn._input import Training, check_training, check_weights, encode_labels
-from tocsin.learn._rows import merge_rows, take
-from tocsin.learn._transfer.base import Learner, ViewClassifier, deal_folds, thin
+from tocsin.learn._learners import Learner
+from tocsin.learn._parameters import check_choice, check_count, check_range
+from tocsin.learn._rows import deal_folds, merge_rows, take, thin
+from tocsin.learn._transfer.base import ViewClassifier
 from tocsin.learn._transfer.bat import BatSVM
-from tocsin.learn._transfer.domains import fit_view
 
 _LEAST_ERROR = 1e-3  # keeps the vote of a perfect round finite
 _SOURCE_WEIGHTS = (1.0, 0.25, 0.0)

@@ -7,8 +7,8 @@ from sklearn.cluster import KMeans
 from sklearn.decomposition import PCA
 from sklearn.ensemble import ExtraTreesClassifier
 
-from tocsin.learn._rows import sample_sparing_rare
-from tocsin.learn._transfer.base import Learner, at_most
+from tocsin.learn._learners import Learner
+from tocsin.learn._rows import at_most, sample_sparing_rare
 
 _FOREST_ROWS = 10_000  # a side
 _MATCHING_COMPONENTS = 6

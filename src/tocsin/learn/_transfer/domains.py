@@ -9,11 +9,9 @@ import polars as pl
 
 from tocsin.errors import InputError, InputWarning
 from tocsin.kernels.encoding import Encoding, spelt_as
-from tocsin.learn._input import DenseView, check_table, signed_log
+from tocsin.learn._dense import DenseView, fit_view
+from tocsin.learn._input import check_table
 from tocsin.learn._rows import distinct
-
-SCALINGS = ("log", "minmax", "none")
-_WIDEST_SPAN = 6  # of a log-scaled column
 
 
 @dataclass
@@ -28,6 +26,8 @@ class Domain:
 
 @dataclass
 class Domains:
+    """Both sides, whose shared text columns have the same codes."""
+
     source: Domain
     target: Domain
     target_order: np.ndarray
@@ -96,23 +96,6 @@ class Domains:
             view, numeric=shared[view.numeric], indicator_column=shared[view.indicator_column]
         )
         return placed, view.transform(source), view.transform(target)
-
-
-def fit_view(
-    matrix: np.ndarray, encoding: Encoding, scaling: str = "log", weight: np.ndarray | None = None
-) -> DenseView:
-    """A dense view whose numbers are log-standardised, min-max scaled, or left as they are."""
-    view = DenseView.fit(matrix, encoding, weight, log=scaling == "log")
-    if scaling == "none":
-        return replace(view, centre=np.zeros_like(view.centre), scale=np.ones_like(view.scale))
-    numbers = (matrix if weight is None else matrix[weight > 0])[:, view.numeric]
-    ends = np.array([np.fmin.reduce(numbers), np.fmax.reduce(numbers)], dtype=np.float64)
-    span = np.ptp(signed_log(ends) if view.log else ends, axis=0)
-    if scaling == "minmax":
-        # Centring moves no row nearer to another, and keeps the mean as the fill for gaps.
-        return replace(view, scale=np.where(span > 0, span, 1.0))
-    # Standardised, a column that is nearly always 0 would put its few other rows far from all.
-    return replace(view, scale=np.fmax(view.scale, span / _WIDEST_SPAN))
 
 
 def _check_target(X_target: Any) -> Any:

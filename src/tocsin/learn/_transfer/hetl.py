@@ -7,15 +7,16 @@ from typing import Any
 import numpy as np
 
 from tocsin.errors import InputWarning
-from tocsin.learn._base import check_choice, check_count, check_range
 from tocsin.learn._benign import find_benign
-from tocsin.learn._transfer.base import at_most
+from tocsin.learn._dense import fit_view
+from tocsin.learn._parameters import check_choice, check_count, check_range
+from tocsin.learn._rows import at_most
 from tocsin.learn._transfer.correspondence import (
     match_by_centroid,
     match_by_contrast,
     principal_components,
 )
-from tocsin.learn._transfer.domains import Domains, fit_view
+from tocsin.learn._transfer.domains import Domains
 from tocsin.learn._transfer.latent import PairedRows, hemap_spaces, hetl_spaces
 from tocsin.learn._transfer.projection import ProjectingClassifier
 

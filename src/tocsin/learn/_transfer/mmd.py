@@ -8,9 +8,10 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 
-from tocsin.learn._base import check_choice, check_range
-from tocsin.learn._transfer.base import at_most, scale_gamma
-from tocsin.learn._transfer.domains import SCALINGS, Domains
+from tocsin.learn._dense import SCALINGS, scale_gamma
+from tocsin.learn._parameters import check_choice, check_range
+from tocsin.learn._rows import at_most
+from tocsin.learn._transfer.domains import Domains
 
 _EXACT_ROWS = 6_000  # their kernel matrix takes 144 MB
 _BLOCK_ROWS = 2_000

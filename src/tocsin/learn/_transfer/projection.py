@@ -7,9 +7,11 @@ from sklearn.svm import LinearSVC
 from sklearn.utils import check_random_state
 
 from tocsin.errors import InputError
+from tocsin.learn._dense import fit_view
 from tocsin.learn._input import check_training, encode_labels
-from tocsin.learn._transfer.base import Learner, ViewClassifier
-from tocsin.learn._transfer.domains import Domains, fit_view
+from tocsin.learn._learners import Learner
+from tocsin.learn._transfer.base import ViewClassifier
+from tocsin.learn._transfer.domains import Domains
 
 
 class ProjectingClassifier(ViewClassifier):

@@ -9,8 +9,8 @@ from sklearn.metrics import pairwise_distances_argmin
 
 from tocsin.errors import InputError
 from tocsin.learn._input import Training, encode_labels
-from tocsin.learn._rows import sample_sparing_rare
-from tocsin.learn._transfer.base import Learner, at_most
+from tocsin.learn._learners import Learner
+from tocsin.learn._rows import at_most, sample_sparing_rare
 
 Oracle = Callable[[np.ndarray], Sequence[Any]]
 
