@@ -10,8 +10,6 @@ from tocsin.demo import write_zeek
 from tocsin.features.traits import END
 from tocsin.watch import Watcher
 
-FIELDS = ("id", "family", "severity", "src_ip", "dst_ip", "flows", "first_seen", "last_seen")
-
 
 def zeek_lines(folder, *parts):
     """The header of a conn.log, and a line for each flow in the order of their ends."""

@@ -69,9 +69,7 @@ def test_text_from_logs_stays_text(report, incidents, flow):
         change = dict.fromkeys(("id", "family", "signal", "status", "src_ip", "proto"), text)
         change |= {"reasons": [text, text], "top_sources": [text], "evidence": [sample]}
         read = ReadReport(text, text, failure=text, warnings=[text], malformed=Counter([text]))
-        return report(
-            incidents(change), reports=[read], passed_over=[(text, text)], title=text, note=text
-        )
+        return report(incidents(change), reports=[read], passed_over=[(text, text)])
 
     plain, hostile = page_with("plain"), page_with("\"'></title><img src=x>{{7*7}}\u202e\x1b")
     assert [(tag, *names) for tag, names in hostile.tags] == [

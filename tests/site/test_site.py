@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
+from sites import FIELDS, stored
 from traffic import (
     HOUR,
     SILENT,
@@ -28,7 +29,6 @@ from tocsin.features.traits import END
 from tocsin.site import Review, Site, verdict_log
 
 DAY = 24 * HOUR
-FIELDS = ("id", "family", "severity", "src_ip", "dst_ip", "flows", "first_seen", "last_seen")
 
 
 @pytest.fixture
@@ -42,11 +42,6 @@ def feed(tmp_path, site):
         return tocsin.detect(save(tmp_path / "log.parquet", *parts), site=site, **options)
 
     return feed
-
-
-def stored(site):
-    with Site(site) as opened:
-        return opened.incidents()
 
 
 def judge(site, verdict, **which):

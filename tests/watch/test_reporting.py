@@ -4,8 +4,9 @@ import time
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
+from sites import FIELDS, stored
 from traffic import HOUR, beacon, browsing, flows, guessing, outside, port_scan, serious
-from watching import FIELDS, append, archive, zeek_lines
+from watching import append, archive, zeek_lines
 
 import tocsin
 from tocsin.site import Review, Site, live
@@ -29,11 +30,6 @@ def write(log):
     return write
 
 
-def stored(watching):
-    with Site(watching.site) as site:
-        return site.incidents()
-
-
 def test_kills_and_rotations_leave_the_incidents_of_detect(watch, tmp_path, log, monkeypatch):
     monkeypatch.setattr(live, "JOURNAL_FLOWS", 250)
     traffic = (browsing(hours=40), beacon(n=200, every=700), port_scan(ports=30, gap=600))
@@ -53,7 +49,7 @@ def test_kills_and_rotations_leave_the_incidents_of_detect(watch, tmp_path, log,
     watching.stop()
     whole = tocsin.detect(tmp_path / "whole.log")
     assert len(whole) >= 3
-    assert_frame_equal(stored(watching).select(FIELDS), whole.select(FIELDS))
+    assert_frame_equal(stored(watching.site).select(FIELDS), whole.select(FIELDS))
     reported = [(it["id"], it["severity"]) for it in watching.reports]
     assert len(set(reported)) == len(reported)
     assert set(whole.select("id", "severity").rows()) <= set(reported)
@@ -65,7 +61,7 @@ def test_an_incident_is_reported_once_and_again_when_it_escalates(watch, log, wr
     for part in beacon(n=60, dst_payload=50_000).iter_slices(20):
         write(part)
         watching.turn()
-    assert (len(watching.reports), stored(watching)["flows"].to_list()) == (1, [60])
+    assert (len(watching.reports), stored(watching.site)["flows"].to_list()) == (1, [60])
     write(beacon(n=60, start=HOUR))
     watching.turn()
     first, second = watching.reports
@@ -94,7 +90,7 @@ def test_a_report_that_fails_is_made_by_the_next_run(watch, log, write, monkeypa
     watching.start().stop()
     watching.start().stop()
     assert [(it["id"], it["flows"]) for it in watching.reports] == [
-        (stored(watching)["id"][0], 200)
+        (stored(watching.site)["id"][0], 200)
     ]
 
 
@@ -104,7 +100,7 @@ def test_what_detect_has_found_is_not_reported_again(watch, tmp_path, log, write
     watching = watch(log)
     watching.stop()
     assert not watching.reports
-    assert_frame_equal(stored(watching).select(FIELDS), before.select(FIELDS))
+    assert_frame_equal(stored(watching.site).select(FIELDS), before.select(FIELDS))
 
 
 @pytest.mark.parametrize("journal", [0, 100_000])
@@ -115,7 +111,7 @@ def test_settled_flows_that_come_again_count_once(watch, log, write, monkeypatch
         write(part)
         watching.turn()
     watching.stop()
-    assert stored(watching).filter(family="scan")["flows"].to_list() == [200]
+    assert stored(watching.site).filter(family="scan")["flows"].to_list() == [200]
     assert ("late", "raised") in watching.told()
 
 

@@ -4,6 +4,7 @@ import time
 from urllib.parse import parse_qsl, urlsplit
 
 import pytest
+from sites import stored
 from traffic import HOUR, beacon, port_scan
 
 from tocsin.errors import InputError
@@ -13,26 +14,21 @@ from tocsin.web import _desk, _listing
 SCANNER, BEACON, GUESSER = "10.0.0.66", "10.0.0.7", "10.0.0.8"
 
 
-def incidents(site):
-    with Site(site) as opened:
-        return opened.incidents()
-
-
 def log(site):
     with Site(site) as opened:
         return verdict_log(opened)
 
 
 def status(site, source):
-    return incidents(site).filter(src_ip=source)["status"].item()
+    return stored(site).filter(src_ip=source)["status"].item()
 
 
 def address(site, source):
-    return "/incidents/" + incidents(site).filter(src_ip=source)["id"].item()
+    return "/incidents/" + stored(site).filter(src_ip=source)["id"].item()
 
 
 def listed(site, page):
-    sources = dict(incidents(site).select("id", "src_ip").rows())
+    sources = dict(stored(site).select("id", "src_ip").rows())
     return [sources[id] for id in re.findall(r'class="row \w+" id="(\w+)"', page.text)]
 
 
@@ -51,7 +47,7 @@ def judge(visit, path, verdict):
 
 
 def test_incidents_are_filtered_searched_and_ordered(site, visit):
-    assert listed(site, visit()) == incidents(site)["src_ip"].to_list()
+    assert listed(site, visit()) == stored(site)["src_ip"].to_list()
     expected = [
         ({"family": "scan"}, [SCANNER]),
         ({"direction": "outbound"}, [BEACON]),
@@ -74,7 +70,7 @@ def test_incidents_are_filtered_searched_and_ordered(site, visit):
 def test_pages_hold_each_incident_once(site, visit, monkeypatch):
     monkeypatch.setattr(_listing, "PAGE", 2)
     first, second = (listed(site, visit(page=number)) for number in (1, 2))
-    assert (len(first), first + second) == (2, incidents(site)["src_ip"].to_list())
+    assert (len(first), first + second) == (2, stored(site)["src_ip"].to_list())
     assert listed(site, visit(page=10**30)) == second
     assert listed(site, visit(page="x")) == first
 
@@ -90,7 +86,7 @@ def test_a_slice_of_the_timeline_leads_to_the_incidents_that_it_counts(site, vis
 def test_a_verdict_on_an_incident_covers_what_was_shown_and_can_be_undone(site, visit):
     path = address(site, BEACON)
     page = visit(path).text
-    assert incidents(site).filter(src_ip=BEACON)["reasons"][0][0] in html.unescape(page)
+    assert stored(site).filter(src_ip=BEACON)["reasons"][0][0] in html.unescape(page)
     assert "ip.src" in page or "ip.addr" in page
     shown = re.findall("<li>(.*?)</li>", page)
     assert shown == ["c2 from 10.0.0.7 to 203.0.113.9 on 443/tcp"]
@@ -223,7 +219,7 @@ def test_a_table_site_is_reviewed_by_row(table_site, open_client, markup):
     assert "<dt>size<dd>" in question
     assert markup not in question
     answer(visit, "attack")
-    path = "/incidents/" + incidents(table_site).filter(family="dos")["id"][0]
+    path = "/incidents/" + stored(table_site).filter(family="dos")["id"][0]
     assert "No rule is made" in visit(path).text
     assert judge(visit, path, "dos").status_code == 200
     assert "confirmed" in visit(q="dos").text
@@ -235,9 +231,9 @@ def test_a_table_site_is_reviewed_by_row(table_site, open_client, markup):
 def test_a_model_that_cannot_be_taught_promises_nothing(table_site, open_client):
     visit = open_client(table_site)
     assert "nothing more to ask" in visit("/questions").text
-    path = "/incidents/" + incidents(table_site)["id"].item()
+    path = "/incidents/" + stored(table_site)["id"].item()
     assert "does not learn from verdicts" in judge(visit, path, "benign").text
-    assert incidents(table_site)["status"].item() == "open"
+    assert stored(table_site)["status"].item() == "open"
 
 
 def test_a_site_without_flows_says_so(tmp_path, open_client):

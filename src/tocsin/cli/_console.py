@@ -1,5 +1,6 @@
 """What commands say on stderr: progress, and the account of what was read."""
 
+import shutil
 import sys
 import threading
 import time
@@ -10,15 +11,17 @@ from typing import TYPE_CHECKING
 from tocsin.text import printable
 
 if TYPE_CHECKING:
-    from tocsin.flows import Inputs
+    from tocsin.flows import Inputs, Source
 
 FAILED_ON, BAD_INPUT, INCOMPLETE = 1, 2, 3
+
+CLEAR_LINE = "\r\x1b[K"
 
 _MOST_LISTED = 10
 
 
 def say(message: str) -> None:
-    clear = "\r\x1b[K" if sys.stderr.isatty() else ""
+    clear = CLEAR_LINE if sys.stderr.isatty() else ""
     print(clear + printable(message), file=sys.stderr, flush=True)
 
 
@@ -39,9 +42,7 @@ def progress(
                 say("Compiling for this machine; only the first run has to wait for this.")
                 announced = True
             if on_terminal:
-                print(
-                    f"\r\x1b[K{describe()} ({elapsed:.0f} s)", end="", file=sys.stderr, flush=True
-                )
+                _redraw(f"{describe()} ({elapsed:.0f} s)")
             elif elapsed >= next_line:
                 say(f"{describe()} ({elapsed:.0f} s)")
                 next_line += every
@@ -54,7 +55,13 @@ def progress(
         done.set()
         reporter.join()
         if on_terminal:
-            print("\r\x1b[K", end="", file=sys.stderr, flush=True)
+            _redraw("")
+
+
+def _redraw(line: str) -> None:
+    # A line that wraps cannot be drawn over.
+    width = shutil.get_terminal_size().columns - 1
+    print(CLEAR_LINE + line[:width], end="", file=sys.stderr, flush=True)
 
 
 def _compiling() -> bool:
@@ -76,27 +83,11 @@ def reading(inputs: "Inputs") -> str:
 
 def account_for(inputs: "Inputs") -> bool:
     """Say what was read and what was not. Returns whether too much was not."""
-    from tocsin.detection.wording import counted
-
     reports = [source.report for source in inputs.sources]
-    troubled = [it for it in reports if it.malformed or it.warnings or it.failure]
     for source in inputs.sources:
         report = source.report
-        if len(reports) <= _MOST_LISTED or report in troubled:
-            read = f"read {report.records:,} {report.unit}"
-            if source.kind == "flows":
-                read += f", {counted(report.flows, 'flow')}"
-            skipped = report.ignored + report.malformed
-            causes = "; ".join(f"{count:,} {cause}" for cause, count in skipped.most_common(4))
-            say(
-                f"{report.input} ({report.format or 'unreadable'}): {read}, "
-                f"skipped {skipped.total():,}" + (f" ({causes})" if causes else "")
-            )
-        for warning in report.warnings:
-            say(f"warning: {report.input}: {warning}")
-        if report.incomplete:
-            cause = report.failure or f"{report.malformed.total():,} {report.unit} are malformed"
-            say(f"incomplete: {report.input}: {cause}")
+        if len(reports) <= _MOST_LISTED or report.malformed or report.warnings or report.failure:
+            _account_for_one(source)
     if len(reports) > _MOST_LISTED:
         records = sum(it.records for it in reports)
         skipped_in_all = sum((it.ignored + it.malformed).total() for it in reports)
@@ -106,3 +97,23 @@ def account_for(inputs: "Inputs") -> bool:
     if len(inputs.passed_over) > _MOST_LISTED:
         say(f"passed over {len(inputs.passed_over) - _MOST_LISTED:,} more files")
     return any(it.incomplete for it in reports)
+
+
+def _account_for_one(source: "Source") -> None:
+    from tocsin.detection.wording import counted
+
+    report = source.report
+    read = f"read {report.records:,} {report.unit}"
+    if source.kind == "flows":
+        read += f", {counted(report.flows, 'flow')}"
+    skipped = report.ignored + report.malformed
+    causes = "; ".join(f"{count:,} {cause}" for cause, count in skipped.most_common(4))
+    say(
+        f"{report.input} ({report.format or 'unreadable'}): {read}, "
+        f"skipped {skipped.total():,}" + (f" ({causes})" if causes else "")
+    )
+    for warning in report.warnings:
+        say(f"warning: {report.input}: {warning}")
+    if report.incomplete:
+        cause = report.failure or f"{report.malformed.total():,} {report.unit} are malformed"
+        say(f"incomplete: {report.input}: {cause}")

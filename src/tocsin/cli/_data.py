@@ -96,7 +96,7 @@ def train(
 ) -> None:
     """Fit a model on labelled flows or tables."""
     from tocsin import learn
-    from tocsin.cli._prompt import SourceOracle
+    from tocsin.cli._oracle import SourceOracle
     from tocsin.detection import training
     from tocsin.detection.settings import Settings
     from tocsin.flows import open_inputs

@@ -58,8 +58,6 @@ def detect(
     ] = None,
 ) -> None:
     """Find incidents in captures, flow logs or tables."""
-    import polars as pl
-
     from tocsin.api import open_engine
     from tocsin.cluster import ClusterOptions
     from tocsin.detection.inputs import open_for
@@ -90,7 +88,7 @@ def detect(
             write_report(incidents, report, reports=reports, passed_over=opened.passed_over)
         engine.told()
     grave = SEVERITIES[SEVERITIES.index(fail_on.value) :] if fail_on else ()
-    if len(news.filter(pl.col("severity").is_in(grave))):
+    if any(severity in grave for severity in news["severity"]):
         raise Exit(FAILED_ON)
     if incomplete:
         raise Exit(INCOMPLETE)

@@ -1,19 +1,19 @@
 """`tocsin watch`."""
 
 import os
-import shutil
 import signal
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, cast
 
 from typer import Argument, Exit, Option
 
 from tocsin.cli import _options as options
+from tocsin.cli._appending import appending
 from tocsin.cli._console import INCOMPLETE, progress, say
-from tocsin.cli._files import check_outputs, discard, wants_colour
+from tocsin.cli._files import check_outputs, wants_colour
 from tocsin.cli._options import Format
 from tocsin.errors import InputError
 from tocsin.memory import tune_allocators
@@ -88,13 +88,14 @@ def watch(
                 spared=[it for it in (out, health) if it],
             )
             stack.callback(watcher.close)
-            alerts = stack.enter_context(_appending(out))
-            events = stack.enter_context(_appending(health)) if health else None
+            # Only now, when the watcher has made sure that neither is one of its logs.
+            alerts = stack.enter_context(appending(out))
+            events = stack.enter_context(appending(health)) if health else None
             if metrics:
                 say(f"Metrics: {stack.enter_context(serving_metrics(metrics, watcher.tally))}")
             watcher.start()
         say(f"Watching {', '.join(watcher.tally.heard)}.")
-        with progress(lambda: _fitted(watcher.tally.status()), every=STATUS_SECONDS):
+        with progress(watcher.tally.status, every=STATUS_SECONDS):
             watcher.run(stopped, once=once)
     say(f"Stopped: {watcher.tally.summary()}.")
     # A service that was told to stop has not failed, whatever it met on its way.
@@ -126,41 +127,3 @@ def _lines(incidents: "pl.DataFrame", format: Format, out: Path | None) -> Itera
     if format is Format.table:
         return terminal.incident_lines(incidents, colour=wants_colour(out))
     return render_lines(incidents, format.value)
-
-
-def _fitted(status: str) -> str:
-    """A line that wraps cannot be drawn over. The elapsed time is added to it."""
-    return status[: shutil.get_terminal_size().columns - 14] if sys.stderr.isatty() else status
-
-
-@contextmanager
-def _appending(path: Path | None) -> Iterator[Callable[[Iterable[str]], None]]:
-    """A function that returns only once its lines are written, and raises if they cannot be."""
-
-    def to_file(lines: Iterable[str]) -> None:
-        assert path is not None
-        # Opened each time, so that the file can be rotated.
-        with path.open("a+b") as file:
-            if size := file.seek(0, os.SEEK_END):
-                file.seek(size - 1)
-            ending = b"" if file.read(1) in (b"", b"\n") else b"\n"  # of a line that a kill cut off
-            file.write(ending + "".join(f"{line}\n" for line in lines).encode())
-            file.flush()
-            os.fsync(file.fileno())
-
-    def to_stream(lines: Iterable[str]) -> None:
-        if stream.isatty():
-            stream.write("\r\x1b[K")  # the status line
-        try:
-            stream.write("".join(f"{line}\n" for line in lines))
-            stream.flush()
-        except BrokenPipeError:
-            discard(stream)
-            raise InputError(f"{path or 'stdout'}: nothing is reading it any more") from None
-
-    if path and (path.is_file() or not path.exists()):
-        to_file([])
-        yield to_file
-    else:
-        with path.open("w", encoding="utf-8") if path else nullcontext(sys.stdout) as stream:
-            yield to_stream

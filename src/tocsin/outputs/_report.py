@@ -35,13 +35,11 @@ def write_report(
     *,
     reports: Sequence[ReadReport] = (),
     passed_over: Sequence[tuple[str, str]] = (),
-    title: str = "Network incidents",
-    note: str | None = None,
 ) -> None:
     """Write incidents as one self-contained page.
 
     `reports` and `passed_over` (names and causes) say what was read and what was not, so that the
-    page can warn of incomplete input. `note` is a sentence to show under the title.
+    page can warn of incomplete input.
     """
     ranked = incidents.with_columns(
         closed=pl.col("status").eq_missing("closed"),
@@ -53,8 +51,6 @@ def write_report(
         page_environment()
         .get_template("report.html")
         .render(
-            title=title,
-            note=note,
             incidents=list(fields.records(ranked.head(MOST_LISTED))),
             total=ranked.height,
             closed=ranked.height - standing.height,

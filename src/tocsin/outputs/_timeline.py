@@ -78,12 +78,17 @@ def _ticks(start: float, span: float) -> list[tuple[float, str]]:
     step = next((step for step in _STEPS if step >= least), np.ceil(least / _DAY) * _DAY)
     ticks = []
     for seconds in np.arange(np.ceil(start / step) * step, start + span, step):
-        if span > 300 * _DAY:
-            form = "%Y-%m-%d"
-        else:
-            form = "%b %d" if seconds % _DAY == 0 else "%H:%M" if step >= 60 else "%H:%M:%S"
-        ticks.append((round(100 * (seconds - start) / span, 2), _time(seconds).strftime(form)))
+        label = _time(seconds).strftime(_tick_format(seconds, step, span))
+        ticks.append((round(100 * (seconds - start) / span, 2), label))
     return ticks
+
+
+def _tick_format(seconds: float, step: float, span: float) -> str:
+    if span > 300 * _DAY:
+        return "%Y-%m-%d"
+    if seconds % _DAY == 0:
+        return "%b %d"
+    return "%H:%M" if step >= 60 else "%H:%M:%S"
 
 
 def _time(seconds: float) -> datetime:

@@ -39,14 +39,12 @@ def wrapped(text: str, indent: str = "  ") -> list[str]:
     )
 
 
-def incident_table(
-    incidents: pl.DataFrame, top: int | None = TOP, *, colour: bool = False
-) -> Iterator[str]:
+def incident_table(incidents: pl.DataFrame, *, colour: bool = False) -> Iterator[str]:
     """A line for each of the most urgent incidents, with its reasons below it."""
     if incidents.is_empty():
         yield "No incidents."
         return
-    shown = incidents.head(top or len(incidents))
+    shown = incidents.head(TOP)
     yield from incident_lines(shown, colour=colour, titled=True)
     yield ""
     yield _tally(incidents, "incident") + "."

@@ -1,6 +1,7 @@
 """Health events: a blind detector must not look like a quiet network."""
 
 import json
+import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -9,12 +10,13 @@ from datetime import UTC, datetime
 from tocsin.detection import wording
 from tocsin.detection.history import LATENESS
 from tocsin.features.timeline import MINUTE
-from tocsin.watch._tally import Tally
+from tocsin.watch._tally import Remark, Tally
 
 # Sensors hold an idle connection for up to ten minutes before they log it.
 MAX_LAG = LATENESS + 5 * MINUTE
 MAX_BEHIND = MINUTE
 CALM = 10 * MINUTE  # a count that has stood still for this long is no longer a trouble
+TROUBLES = ("silent", "lag", "late", "evicted", "malformed")  # the kinds that stand and clear
 _MOST_REMEMBERED = 1000
 
 
@@ -43,47 +45,66 @@ class Health:
         self._tally, self._tell, self._silence = tally, tell, silence
         self._standing: set[tuple[str, str | None]] = set()
         self._counts: dict[str, tuple[int, float]] = {}  # each with when it last rose
-        self._said: set[tuple[str, str, str]] = set()
+        self._said: set[Remark] = set()
         self._caught_up = time.monotonic()
 
     def check(self, *, behind: bool) -> None:
-        tally, now = self._tally, time.monotonic()
-        for remark in tally.remarks:
-            if remark not in self._said:
-                self._said = {*(self._said if len(self._said) < _MOST_REMEMBERED else ()), remark}
-                self._tell(Event(remark[0], remark[2], remark[1]))
-        tally.remarks.clear()
-
-        for name, seconds in tally.silences().items():
-            silent = seconds > self._silence and not behind
-            message = f"no flow for {wording.duration(seconds)}; check the sensor"
-            self._hold("silent", silent and message, "flows are arriving again", name)
-
-        self._caught_up = self._caught_up if behind else now
-        lag = None
-        if now - self._caught_up > MAX_BEHIND:
-            lag = f"the input has been ahead for {wording.duration(now - self._caught_up)}"
-        elif tally.lag > MAX_LAG:
-            lag = f"flows are being judged {wording.duration(tally.lag)} after they ended"
-        self._hold("lag", lag, "caught up")
-
-        for kind, count, message in (
-            ("late", tally.late, "{} came over 10 minutes behind later ones"),
-            ("evicted", tally.evicted, "{} left a full memory early; slow attacks may be missed"),
-            ("malformed", tally.malformed, "{} could not be read"),
-        ):
-            before, rose = self._counts.get(kind, (0, -float("inf")))
-            if count > before:
-                self._counts[kind] = count, (rose := now)
-            text = message.format(wording.counted(count - before, "record"))
-            text += f" ({tally.last_fault})" if kind == "malformed" else ""
-            self._hold(kind, now - rose < CALM and text, f"none for {wording.duration(CALM)}")
+        self._pass_on_remarks()
+        self._check_silence(behind)
+        self._check_lag(behind)
+        tally = self._tally
+        self._check_count("late", tally.late, "came over 10 minutes behind later ones")
+        self._check_count(
+            "evicted", tally.evicted, "left a full memory early; slow attacks may be missed"
+        )
+        self._check_count("malformed", tally.malformed, f"could not be read ({tally.last_fault})")
         tally.troubles = tuple(sorted({kind for kind, _ in self._standing}))
 
-    def _hold(self, kind: str, trouble: object, relief: str, name: str | None = None) -> None:
-        if trouble and (kind, name) not in self._standing:
+    def _pass_on_remarks(self) -> None:
+        for remark in self._tally.remarks:
+            if remark not in self._said:
+                if len(self._said) >= _MOST_REMEMBERED:
+                    self._said.clear()
+                self._said.add(remark)
+                self._tell(Event(remark.kind, remark.message, remark.input))
+        self._tally.remarks.clear()
+
+    def _check_silence(self, behind: bool) -> None:
+        for name, seconds in self._tally.silences().items():
+            if seconds > self._silence and not behind:
+                message = f"no flow for {wording.duration(seconds)}; check the sensor"
+                self._raise("silent", message, name)
+            else:
+                self._clear("silent", "flows are arriving again", name)
+
+    def _check_lag(self, behind: bool) -> None:
+        now, lag = time.monotonic(), self._tally.lag
+        if not behind:
+            self._caught_up = now
+        if (ahead := now - self._caught_up) > MAX_BEHIND:
+            self._raise("lag", f"the input has been ahead for {wording.duration(ahead)}")
+        elif lag > MAX_LAG:
+            self._raise("lag", f"flows are being judged {wording.duration(lag)} after they ended")
+        else:
+            self._clear("lag", "caught up")
+
+    def _check_count(self, kind: str, count: int, predicate: str) -> None:
+        now = time.monotonic()
+        before, rose = self._counts.get(kind, (0, -math.inf))
+        if count > before:
+            rose = now
+            self._counts[kind] = count, rose
+        if now - rose < CALM:
+            self._raise(kind, f"{wording.counted(count - before, 'record')} {predicate}")
+        else:
+            self._clear(kind, f"none for {wording.duration(CALM)}")
+
+    def _raise(self, kind: str, message: str, name: str | None = None) -> None:
+        if (kind, name) not in self._standing:
             self._standing.add((kind, name))
-            self._tell(Event(kind, str(trouble), name))
-        elif not trouble and (kind, name) in self._standing:
+            self._tell(Event(kind, message, name))
+
+    def _clear(self, kind: str, message: str, name: str | None = None) -> None:
+        if (kind, name) in self._standing:
             self._standing.remove((kind, name))
-            self._tell(Event(kind, relief, name, "cleared"))
+            self._tell(Event(kind, message, name, "cleared"))

@@ -64,8 +64,9 @@ class Log:
         self._borrowed = False  # whether `_head` is an earlier log's
         self._refused = b"", 0  # the beginning that was not recognised, and its head's size
         self._parser: LineParser | None = None
-        self._parsed_to = 0  # or -1 where the file is known to hold nothing more
-        self._told: str | None = None
+        self._parsed_to = 0  # the offset at which `_parser` can go on
+        self._read_before = False  # whether it is an archive of a log that was read to its end
+        self._told: str | None = None  # the latest failure
 
     @property
     def name(self) -> str:
@@ -130,14 +131,19 @@ class Log:
         self._start, head = contents.head()
         if contents.compressed and contents.exhausted and not contents.fault:
             head += b"\n"
-        self.key, self._parser, self._parsed_to, self._beginning = "", None, 0, beginning(head)
+        self.key, self._beginning = "", beginning(head)
+        self._parser, self._parsed_to, self._read_before = None, 0, False
         if not self._beginning:
             self.refusal = "not a flow log" if len(head) >= HEAD_BYTES else None
             return
         key = hashlib.blake2b(self._beginning, digest_size=8).hexdigest()
         positions, stat = self._bookmarks.positions, self.found.stat
-        history = not self.found.named and stat.st_mtime < self._bookmarks.since[self.origin]
-        if (history and key not in positions) or not self._recognise(up_to_last_line(head)):
+        archived_before = (
+            not self.found.named and stat.st_mtime < self._bookmarks.since[self.origin]
+        )
+        if archived_before and key not in positions:
+            return
+        if not self._recognise(up_to_last_line(head)):
             return
         self.key = key
         position = positions.setdefault(key, Position())
@@ -145,7 +151,7 @@ class Log:
             ends = self._new_parser(0).parse(self._head).select(END.min())
             self.clock = 0.0 if self._borrowed else ends.item() or 0.0
         elif contents.compressed and contents.surely_ends_at(position.offset):
-            self._parsed_to = -1
+            self._read_before = True
 
     def _recognise(self, head: bytes) -> bool:
         path = self.found.path
@@ -173,12 +179,13 @@ class Log:
         return LineParser(self.name, self._head, resume_at=rows if midway else None)
 
     def _read(self, contents: Contents) -> pl.DataFrame | None:
-        if self._parsed_to < 0:
+        if self._read_before:
             self._rest(contents)
             return None
         self.found = self.found._replace(stat=contents.stat())
         position = self._bookmarks.positions[self.key]
         offset = max(position.offset, self._start)
+        # The last bytes that were read are read again, to see that they are still the same.
         behind = min(offset - self._start, _CHECKED_BYTES)
         data = contents.at(offset - behind, behind + BLOCK_BYTES)
         if not self._still_begins_so(contents):  # truncated this very moment
@@ -223,6 +230,7 @@ class Log:
             self._bookmarks.positions.setdefault(self.key, Position())
 
     def _rest(self, contents: Contents) -> None:
+        """Leave the file alone until it changes, or for a while if it is still being packed."""
         stat = self.found.stat
         if contents.fault and time.time() - stat.st_mtime < _RETRY_SECONDS:
             self.retry_at = time.monotonic() + _RETRY_SECONDS

@@ -60,14 +60,14 @@ class Logs:
             if found.named and self._is_spared(found.path) and _holds_flows(found.path):
                 raise InputError(f"{found.path}: is also an input; choose another for the output")
         if not path.exists():
-            self._tally.remarks.append(("warning", finder.name, "does not exist yet"))
+            self._tally.warn(finder.name, "does not exist yet")
         elif path.is_file():
             path.open("rb").close()
             log = self._logs.get(_identity(Found(path, path.stat(), True)))
             if log and log.refusal:
                 raise InputError(f"{path}: {log.refusal}")
         elif not any(log.key for log in self._logs.values() if log.found.path in finder.files):
-            self._tally.remarks.append(("warning", finder.name, "holds no flow log yet"))
+            self._tally.warn(finder.name, "holds no flow log yet")
 
     @property
     def behind(self) -> bool:
@@ -97,20 +97,21 @@ class Logs:
         for log in self._active:
             if log.contents:
                 log.found = log.found._replace(stat=log.contents.stat())
-        names = len(self._bookmarks.headers)
+        headers_before = len(self._bookmarks.headers)
         for origin, finder in self._finders.items():
             for found in finder.changes():
                 self._meet(found, origin)
             for folder in finder.refused.keys() - self._refused:
                 self._tally.fail(str(folder), finder.refused[folder])
                 self._refused.add(folder)
-        if len(self._bookmarks.headers) > names:  # which a log that was met first may have lacked
+        if len(self._bookmarks.headers) > headers_before:
+            # A truncated log that was met first may have lacked one of the new headers.
             for log in [it for it in self._logs.values() if it.reconsider()]:
                 self._meet(log.found, log.origin)
         for finder in self._finders.values():
             named = finder.files.get(Path(finder.name))
             if named and (own := self._logs.get(_identity(named))) and own.refusal:
-                self._tally.remarks.append(("warning", own.name, own.refusal))
+                self._tally.warn(own.name, own.refusal)
         self._close_surplus()
 
     def _meet(self, found: Found, origin: str) -> None:
@@ -154,6 +155,7 @@ class Logs:
                 self._logs.pop(identity).close()
                 self._active.pop(log, None)
         positions = self._bookmarks.positions
+        # A log that forked from another, with a key like `other-inode`, is found through it.
         held = {part for log in self._logs.values() for part in (log.key, log.key.split("-")[0])}
         for key, position in list(positions.items()):
             if key in held:

@@ -3,13 +3,45 @@
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 from tocsin.errors import InputError
+from tocsin.watch._health import TROUBLES
 from tocsin.watch._tally import Tally
 
 LOOPBACK = "127.0.0.1"
-TROUBLES = ("silent", "lag", "late", "evicted", "malformed")
+
+
+class _Metric(NamedTuple):
+    name: str
+    help: str
+    value: float | Mapping[str, float]  # by the value of `label`, if there is one
+    label: str | None = None
+
+
+def _counters(tally: Tally) -> list[_Metric]:
+    skipped = {"malformed": tally.malformed, "not_a_flow": tally.ignored}
+    return [
+        _Metric("flows", "Flows judged.", tally.flows),
+        _Metric("skipped_records", "Records that gave no flow.", skipped, "cause"),
+        _Metric("late_flows", "Flows over 10 minutes behind later ones.", tally.late),
+        _Metric("evicted_flows", "Flows let go early for want of room.", tally.evicted),
+        _Metric("read_failures", "Times that an input could not be read.", tally.unreadable),
+        _Metric("incidents", "Reports of new or escalated incidents.", tally.reported, "severity"),
+        _Metric("drift_notices", "Times that the traffic has drifted.", tally.drifts),
+    ]
+
+
+def _gauges(tally: Tally) -> list[_Metric]:
+    troubles = {kind: kind in tally.troubles for kind in TROUBLES}
+    return [
+        _Metric("open_incidents", "The site's incidents, but for closed.", tally.open, "severity"),
+        _Metric("lag_seconds", "Age of the newest flow when it was judged.", tally.lag),
+        _Metric("backlog_bytes", "Stored bytes of logs still to be read.", tally.backlog),
+        _Metric("silence_seconds", "Time since the last flow.", tally.silences(), "input"),
+        _Metric("pending_flows", "Flows held for the behaviours.", tally.pending),
+        _Metric("trouble", "1 while a health event stands.", troubles, "kind"),
+    ]
 
 
 class _Collector:
@@ -17,37 +49,20 @@ class _Collector:
         self._tally = tally
 
     def collect(self) -> Iterator[Any]:
-        from prometheus_client.core import CounterMetricFamily as Counter
-        from prometheus_client.core import GaugeMetricFamily as Gauge
+        from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 
-        it = self._tally
-        skipped = {"malformed": it.malformed, "not_a_flow": it.ignored}
-        troubles = {kind: kind in it.troubles for kind in TROUBLES}
-        for family, name, text, values, *label in (
-            (Counter, "flows", "Flows judged.", it.flows),
-            (Counter, "skipped_records", "Records that gave no flow.", skipped, "cause"),
-            (Counter, "late_flows", "Flows over 10 minutes behind later ones.", it.late),
-            (Counter, "evicted_flows", "Flows let go early for want of room.", it.evicted),
-            (Counter, "read_failures", "Times that an input could not be read.", it.unreadable),
-            (
-                Counter,
-                "incidents",
-                "Reports of new or escalated incidents.",
-                it.reported,
-                "severity",
-            ),
-            (Counter, "drift_notices", "Times that the traffic has drifted.", it.drifts),
-            (Gauge, "open_incidents", "The site's incidents, but for closed.", it.open, "severity"),
-            (Gauge, "lag_seconds", "Age of the newest flow when it was judged.", it.lag),
-            (Gauge, "backlog_bytes", "Stored bytes of logs still to be read.", it.backlog),
-            (Gauge, "silence_seconds", "Time since the last flow.", it.silences(), "input"),
-            (Gauge, "pending_flows", "Flows held for the behaviours.", it.pending),
-            (Gauge, "trouble", "1 while a health event stands.", troubles, "kind"),
-        ):
-            metric = family(f"tocsin_{name}", text, labels=label)
-            for key, value in values.items() if isinstance(values, Mapping) else [("", values)]:
-                metric.add_metric([key][: len(label)], value)
-            yield metric
+        yield from (_family(CounterMetricFamily, it) for it in _counters(self._tally))
+        yield from (_family(GaugeMetricFamily, it) for it in _gauges(self._tally))
+
+
+def _family(kind: type, metric: _Metric) -> Any:
+    name = f"tocsin_{metric.name}"
+    if not isinstance(metric.value, Mapping):
+        return kind(name, metric.help, value=metric.value)
+    family = kind(name, metric.help, labels=[metric.label])
+    for key, value in metric.value.items():
+        family.add_metric([key], value)
+    return family
 
 
 @contextmanager

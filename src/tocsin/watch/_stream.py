@@ -1,5 +1,6 @@
 """A capture or a log that comes through a pipe, and so can be read only once."""
 
+import math
 import threading
 import time
 from contextlib import closing
@@ -23,8 +24,10 @@ _MAGIC_BYTES = 4
 def is_stream(name: str) -> bool:
     """Whether an input is stdin, a named pipe or a capture file."""
     path = Path(name)
-    if name == "-" or not path.is_file():
-        return name == "-" or (path.exists() and not path.is_dir())
+    if name == "-":
+        return True
+    if not path.is_file():
+        return path.exists() and not path.is_dir()
     with closing(Contents(path)) as contents:
         return is_capture(contents.at(0, _MAGIC_BYTES))
 
@@ -94,11 +97,15 @@ class Pipe:
 
     def stop(self) -> list[pl.DataFrame]:
         """Take what has arrived, and end the open flows, since none of it will come again."""
-        for _ in range(0, 0 if self.ended else len(self._buffer), BLOCK_BYTES):
+        if self.ended:
+            return []
+        # Counted beforehand, because the writer may go on filling the buffer.
+        for _ in range(math.ceil(len(self._buffer) / BLOCK_BYTES)):
             self._feed(self._buffer.take())
-        return self._end() if self._format and not self.ended else []
+        return self._end() if self._format else []
 
     def _feed(self, piece: bytes) -> bool:
+        """Returns whether it is worth going on. The first pieces wait until they show a format."""
         if self._format is None:
             piece = self._head = self._head + piece
             if len(piece) >= _MAGIC_BYTES and is_capture(piece):
@@ -139,7 +146,8 @@ class _Packets:
         self._meter = Meter()
         self._meter.begin(self._report)
         self._packets = self._flows = self._evicted = 0
-        self._fed = self._clock = 0.0  # when the last packet came, on this machine's clock and its
+        self._fed = 0.0  # when the last packet came, by this machine's clock
+        self._clock = 0.0  # and by the capture's
 
     @property
     def full(self) -> bool:
@@ -155,7 +163,7 @@ class _Packets:
         self._meter.flush()
 
     def take(self, *, waited: bool) -> pl.DataFrame:
-        if waited and self._clock:
+        if waited and self._clock:  # on a quiet link no packet comes to move the meter's clock
             self._meter.expire(self._clock + time.monotonic() - self._fed)
         flows = self._meter.take()
         flows = flows.with_columns(row=pl.int_range(self._flows, self._flows + len(flows)))

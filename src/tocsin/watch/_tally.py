@@ -3,10 +3,19 @@
 import time
 from collections import Counter
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from tocsin.detection import wording
 from tocsin.detection.record import SEVERITIES
 from tocsin.flows.report import MALFORMED_LIMIT, ReadReport
+
+
+class Remark(NamedTuple):
+    """Something to be told once, as a health event."""
+
+    kind: str
+    input: str
+    message: str
 
 
 @dataclass
@@ -28,7 +37,7 @@ class Tally:
     open: dict[str, int] = field(default_factory=lambda: dict.fromkeys(SEVERITIES, 0))
     troubles: tuple[str, ...] = ()  # the kinds of health event that stand
     last_fault: str = ""  # an example of a malformed record
-    remarks: list[tuple[str, str, str]] = field(default_factory=list)  # kind, input and message
+    remarks: list[Remark] = field(default_factory=list)
 
     def absorb(self, report: ReadReport, records: int) -> None:
         """Move a reader's counts here, so that its report does not grow."""
@@ -41,16 +50,19 @@ class Tally:
             if warning.startswith("record "):
                 self.last_fault = f"{report.input}: {warning}"
             else:
-                self.remarks.append(("warning", report.input, warning))
+                self.warn(report.input, warning)
         if report.failure:
             self.fail(report.input, report.failure)
         for account in (report.ignored, report.malformed, report.warnings):
             account.clear()
         report.failure = None
 
+    def warn(self, name: str, message: str) -> None:
+        self.remarks.append(Remark("warning", name, message))
+
     def fail(self, name: str, cause: str) -> None:
         self.unreadable += 1
-        self.remarks.append(("unreadable", name, cause))
+        self.remarks.append(Remark("unreadable", name, cause))
 
     @property
     def incomplete(self) -> bool:

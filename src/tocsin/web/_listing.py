@@ -1,5 +1,6 @@
 """Which incidents an analyst has asked to see, in what order, and a page at a time."""
 
+import math
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass, fields
@@ -144,7 +145,7 @@ class Page(NamedTuple):
 
 def page_of(rows: pl.DataFrame, number: int) -> Page:
     """The nearest page that exists, since a list may have shrunk while it was being read."""
-    last = max(-(-len(rows) // PAGE), 1)
+    last = max(math.ceil(len(rows) / PAGE), 1)
     number = min(max(number, 1), last)
     start = (number - 1) * PAGE
     return Page(rows.slice(start, PAGE), number, last, start, len(rows))

@@ -185,7 +185,7 @@ class Sitting:
 
     def judge(self, id: str, text: str, shown: str) -> None:
         """Give a verdict on an incident, if its scope is still the one that was `shown`."""
-        self._current()
+        self._current()  # the slow part, done before the site is locked
         # No other process can widen the incident between this check and the verdict.
         with self._site.store.transaction():
             review = self._current()
