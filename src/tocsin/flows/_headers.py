@@ -12,7 +12,7 @@ from tocsin.flows._table_reader import table_format
 from tocsin.flows._values import canonical_address
 from tocsin.flows.limits import MAX_COLUMNS, MAX_TITLE_LINES
 
-_SEPARATORS = ",\t;|"  # a known format may also use a space, which in any other file is prose
+SEPARATORS = ",\t;|"  # a known format may also use a space, which in any other file is prose
 _FEWEST_KNOWN_COLUMNS = 4
 _JUDGED_LINES = MAX_TITLE_LINES + 70
 _REGULAR_SHARE = 0.6  # of a table's lines, that have as many cells as its header
@@ -25,9 +25,9 @@ def flow_format(names: list[str]) -> FlowFormat | None:
 def find_delimited(lines: list[str]) -> Delimited | None:
     """Find the separator and the header, which may stand below a title or be absent."""
     for index, line in enumerate(lines[: MAX_TITLE_LINES + 1]):
-        if max(map(line.count, _SEPARATORS)) >= MAX_COLUMNS:
+        if max(map(line.count, SEPARATORS)) >= MAX_COLUMNS:
             raise UnrecognisedError(f"a line has more than the limit of {MAX_COLUMNS:,} columns")
-        for separator in _SEPARATORS + " ":
+        for separator in SEPARATORS + " ":
             if layout := _known_format(Dialect(separator), lines, index):
                 return layout
     return _any_table(lines)
@@ -58,8 +58,8 @@ def _without_padding(cells: list[str]) -> list[str]:
 
 def _any_table(lines: list[str]) -> Delimited | None:
     """Take the separator that cuts most lines alike, and the first such line for the header."""
-    filled = [line for line in lines[:_JUDGED_LINES] if line.strip(_SEPARATORS + " ")]
-    shapes = {Dialect(it): _commonest_width(Dialect(it), filled) for it in _SEPARATORS}
+    filled = [line for line in lines[:_JUDGED_LINES] if line.strip(SEPARATORS + " ")]
+    shapes = {Dialect(it): _commonest_width(Dialect(it), filled) for it in SEPARATORS}
     dialect, (count, width) = max(shapes.items(), key=lambda item: item[1])
     for index, line in enumerate(lines[: MAX_TITLE_LINES + 1]):
         cells = dialect.split(line)

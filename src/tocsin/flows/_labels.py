@@ -21,18 +21,20 @@ _COMPANIONS = ("category", "subcategory", "type", "labeltechnique", "labelcve", 
 
 _BENIGN_WORDS = {"benign", "normal", "legitimate", "benigntraffic", "none", "0", "0.0", "false"}
 _ATTACK_WORDS = {"malicious", "attack", "anomaly", "1", "1.0", "true"}
-_NO_WORDS = {"", "-", "(empty)", "?", "nan", "null"}
+_NO_WORDS = {"", "-", "(empty)", "?", "nan", "null", "<none>"}
 _UNLABELLED = re.compile(
     r"(from-|to-)?background|to-(botnet|normal)|(unknown|unlabell?ed|duplicate)$"
 )
-_JOINT = "\x1f"
+# CICIDS2017 has a dash here, which each copy garbles in its own way.
+_WEB_ATTACK = re.compile(r"^\s*(Web Attack) \W*(ï¿½)?\W*")
+_JOINT = "\x1f"  # between a flow's label cells
 
 
 def label_columns(names: list[str], chosen: str | None) -> tuple[list[str], list[str]]:
     """The columns to take the label from, best first, and all that would give it away."""
     by_key = {plain(name): name for name in reversed(names)}
     found = [by_key[key] for key in _LABEL_COLUMNS if key in by_key]
-    if len(found) > 1 and plain(found[-1]) == "y":
+    if len(found) > 1 and plain(found[-1]) == "y":  # beside another label it is a feature
         found.pop()
     companions = [name for name in names if found and plain(name) in _COMPANIONS]
     repeats = [name for name in names if re.sub(r"\.\d+$", "", name) in found]
@@ -45,11 +47,14 @@ def label_columns(names: list[str], chosen: str | None) -> tuple[list[str], list
     return [column], [column, *found, *companions, *repeats]
 
 
+def tidy_text(text: str) -> str:
+    """Text without padding, in one spelling of accents, wide letters and no-break spaces."""
+    return normalize("NFKC", text).strip().strip("\0")
+
+
 def clean_label(text: str) -> str | None:
     """A label as written, but for what differs between copies of one data set."""
-    text = re.sub(
-        r"^(Web Attack) \W*(ï¿½)?\W*", r"\1 - ", normalize("NFC", text).strip(" \t\r\0\xa0")
-    )
+    text = tidy_text(_WEB_ATTACK.sub(r"\1 - ", text))
     return re.sub(r"(?<=\w)\.$", "", text) or None
 
 

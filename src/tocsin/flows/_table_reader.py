@@ -7,7 +7,7 @@ import polars as pl
 
 from tocsin.flows._formats import TABLE_FORMATS
 from tocsin.flows._formats.base import Reading, TableFormat
-from tocsin.flows._labels import clean_label, label_columns
+from tocsin.flows._labels import clean_label, label_columns, tidy_text
 from tocsin.flows._layouts.arff import Arff
 from tocsin.flows._layouts.base import MISSING, Layout, Wanted, looks_numeric, parse_numbers, plain
 from tocsin.flows._layouts.parquet import Parquet
@@ -56,35 +56,22 @@ class TableReader:
         form = table_format(layout.names) or _ANY_TABLE
         self.known = form is not _ANY_TABLE
         self.format = f"{form.name} {layout.name}" if self.known else f"{layout.name} table"
-        labels, telling = label_columns(layout.names, label)
-        if not labels and isinstance(layout, Arff) and layout.is_nominal(layout.names[-1]):
-            labels = telling = layout.names[-1:]  # Weka's convention
-        # Of two label columns, one that names the attack says more than one that holds 0 or 1.
-        named = (name for name in labels if name in form.empty_label or _is_text(layout, name))
-        chosen = next(named, labels[0] if labels else None)
+        chosen, telling = _choose_label(layout, form, label)
         self.labelled = chosen is not None
         self._empty_label = form.empty_label.get(chosen or "")
-
-        kept = {form.rename(snake_case(name)) for name in keep}
-        wanted: dict[str, Wanted] = {}
-        for source in layout.names:
-            name = form.rename(snake_case(source))
-            if source == chosen:
-                continue
-            if source in telling or (name not in kept and _identifies(layout, source, name, form)):
-                continue
-            while name in wanted or name in ("row", "label"):
-                name += "_"
-            wanted[name] = Wanted(source, "any")
-        self._features = list(wanted)
         self._case = form.letter_case
+
+        sources = _feature_sources(layout, form, keep, telling)
+        self._features = list(sources)
+        # Columns of text files that are blank in the head get their type when a value comes.
         typed = isinstance(layout, Arff | Parquet)
         self._unsettled = {
-            name: source
-            for name, (source, _) in wanted.items()
-            if not (typed or layout.sample(source))
+            name: source for name, source in sources.items() if not (typed or layout.sample(source))
         }
-        wanted |= {name: Wanted(source, "text") for name, source in self._unsettled.items()}
+        wanted = {
+            name: Wanted(source, "text" if name in self._unsettled else "any")
+            for name, source in sources.items()
+        }
         if chosen is not None:
             wanted["label"] = Wanted(chosen, "text")
         layout.select(wanted)
@@ -136,8 +123,32 @@ class TableReader:
         return labels.fill_null(self._empty_label) if self._empty_label else labels
 
 
-def _is_text(layout: Layout, source: str) -> bool:
-    return not layout.holds_numbers(source)
+def _choose_label(
+    layout: Layout, form: TableFormat, label: str | None
+) -> tuple[str | None, list[str]]:
+    """The column to take the label from, and all that would give it away."""
+    labels, telling = label_columns(layout.names, label)
+    if not labels and isinstance(layout, Arff) and layout.is_nominal(layout.names[-1]):
+        labels = telling = layout.names[-1:]  # Weka's convention
+    # Of two label columns, one that names the attack says more than one that holds 0 or 1.
+    named = (it for it in labels if it in form.empty_label or not layout.holds_numbers(it))
+    return next(named, labels[0] if labels else None), telling
+
+
+def _feature_sources(
+    layout: Layout, form: TableFormat, keep: Collection[str], telling: list[str]
+) -> dict[str, str]:
+    """Each feature's name, and the file's name for it."""
+    kept = {form.rename(snake_case(name)) for name in keep}
+    sources: dict[str, str] = {}
+    for source in layout.names:
+        name = form.rename(snake_case(source))
+        if source in telling or (name not in kept and _identifies(layout, source, name, form)):
+            continue
+        while name in sources or name in ("row", "label"):
+            name += "_"
+        sources[name] = source
+    return sources
 
 
 def _identifies(layout: Layout, source: str, name: str, form: TableFormat) -> bool:
@@ -146,15 +157,22 @@ def _identifies(layout: Layout, source: str, name: str, form: TableFormat) -> bo
     if layout.holds_numbers(source):
         return False
     values = layout.sample(source)[:20]
-    return bool(values) and all(canonical_address(it) or _DATE.match(it) for it in values)
+    # Most are enough, or one stray cell, such as "Total", would make a feature of the column.
+    return 2 * sum(bool(canonical_address(it) or _DATE.match(it)) for it in values) > len(values)
 
 
 def _feature(values: pl.Series, case: Callable[[str], str]) -> pl.Series:
     """Text without padding, or Float64 in which whatever is not finite is missing."""
     if values.dtype == pl.String:
-        return mapped(values, lambda text: case(text.strip()) or None)
+        return mapped(values, lambda text: case(_category(text)) or None)
     values = values.cast(pl.Float64)
     total = values.sum()  # finite only if every value is, and much the quickest way to know
     if total - total == 0:  # type: ignore[operator]
         return values
     return values.set(~values.is_finite().fill_null(False), None)
+
+
+def _category(text: str) -> str:
+    text = tidy_text(text)
+    # A spreadsheet saves these in capitals, which a model would take for other values.
+    return text.lower() if text.lower() in ("true", "false") else text

@@ -5,20 +5,26 @@ import io
 import ipaddress
 import re
 import warnings
+from collections.abc import Iterator
+from itertools import islice, product
 from pathlib import Path
 
 import polars as pl
 
 from tocsin.errors import InputError, InputWarning
+from tocsin.flows._headers import SEPARATORS
 from tocsin.flows._labels import flow_labels
 from tocsin.flows._layouts.base import plain
 from tocsin.flows._streams import Stored, UnreadableError
 from tocsin.flows._times import Clock
 from tocsin.flows._values import canonical_address, mapped, protocol_name
+from tocsin.flows.limits import MAX_TITLE_LINES
+from tocsin.flows.report import MALFORMED_LIMIT
 from tocsin.flows.schema import BENIGN
 
 #: What a rule may ask of a flow. Null stands for any.
-FIELDS = ("src_ip", "dst_ip", "src_port", "dst_port", "proto")
+ENDS = ("src_ip", "dst_ip", "src_port", "dst_port")
+FIELDS = (*ENDS, "proto")
 # A rule also has `line`, `label`, `start` and `end`, and `start_zoned` and `end_zoned`, which are
 # false where the time was written without a zone and so is not UTC yet.
 
@@ -46,6 +52,7 @@ _COLUMNS = {
     "label": "label family attack",
     "note": "note notes comment description",
 }
+_MEANINGS = {word: name for name, words in _COLUMNS.items() for word in words.split()}
 _HAS_ZONE = r"(?i)^[0-9.]+$|:\d\d([.,]\d+)?( ?[AP]M)? ?(Z|UTC|[-+]\d\d(:?\d\d)?)$"
 
 
@@ -74,7 +81,7 @@ def _from_list(text: str, path: Path) -> pl.DataFrame:
     )
     hours, minutes, seconds = (pl.col(it).cast(pl.Int64) for it in ("hours", "minutes", "seconds"))
     lasts = pl.duration(hours=hours, minutes=minutes, seconds=seconds)
-    suffix = pl.col("service").str.extract(r"/([iu])$")
+    suffix = pl.col("service").str.extract(r"/([iu])$")  # marks ICMP and UDP
     ports = pl.col("src_port", "dst_port").cast(pl.Int32, strict=False)
     sessions = cells.select(
         "line",
@@ -92,7 +99,7 @@ def _from_list(text: str, path: Path) -> pl.DataFrame:
         cause = (
             f"{len(bad):,} of {len(sessions):,} lines are malformed, first {bad['line'].min()!s}"
         )
-        if len(bad) > 0.01 * len(sessions):
+        if len(bad) > MALFORMED_LIMIT * len(sessions):
             raise UnreadableError(cause)
         warnings.warn(f"{path}: {cause}", InputWarning, stacklevel=4)
     turned = sound.with_columns(
@@ -103,37 +110,19 @@ def _from_list(text: str, path: Path) -> pl.DataFrame:
 
 def _from_csv(text: str) -> pl.DataFrame:
     cells = _cells(text)
-    for one, other in (
-        ("host", "src_ip"),
-        ("host", "dst_ip"),
-        ("peer", "src_ip"),
-        ("peer", "dst_ip"),
-    ):
+    for one, other in product(("host", "peer"), ("src_ip", "dst_ip")):
         both = cells[one].is_not_null() & cells[other].is_not_null()
         _refuse(
             cells, both, f"gives both {one} and {other}; use host and peer, or src_ip and dst_ip"
         )
-
-    values = {it: mapped(cells[it], _network) for it in ("host", "peer", "src_ip", "dst_ip")}
-    values |= {it: mapped(cells[it], _port, pl.Int32) for it in ("src_port", "dst_port")}
-    values["proto"] = mapped(cells["proto"], protocol_name)
-    clock = Clock()
-    times = clock.parse(pl.concat([cells["start"], cells["end"]]))
-    # Such as 1430, which is a time of day and not a second of 1970.
-    bare = pl.concat([cells["start"], cells["end"]]).str.contains(r"^[-+]?\d{0,8}(\.\d*)?$")
-    times = times.set(bare.fill_null(False), None)
-    values |= {"start": times.head(len(cells)), "end": times.tail(len(cells))}
-    for name, parsed in values.items():
-        wrong = parsed.is_null() & cells[name].is_not_null()
-        hint = "; write it as 2026-03-02 14:30:00+01:00" if name in ("start", "end") else ""
-        _refuse(cells, wrong, f"cannot read the {name} {cells[name].filter(wrong).first()!r}{hint}")
+    conditions = _conditions(cells)
     labels = flow_labels([cells["label"].fill_null("attack")])
     _refuse(cells, labels.is_null(), "the label must be benign, attack or an attack's name")
-    unbounded = cells.select(pl.all_horizontal(pl.col(*values).is_null())).to_series()
+    unbounded = cells.select(pl.all_horizontal(pl.col(*conditions).is_null())).to_series()
     _refuse(cells, unbounded & (labels != BENIGN), "would call every flow an attack")
 
     rules = cells.with_columns(
-        **values,
+        **conditions,
         label=labels,
         start_zoned=pl.col("start").str.contains(_HAS_ZONE).fill_null(True),
         end_zoned=pl.col("end").str.contains(_HAS_ZONE).fill_null(True),
@@ -153,32 +142,69 @@ def _from_csv(text: str) -> pl.DataFrame:
     ).drop("host", "peer", "note")
 
 
+def _conditions(cells: pl.DataFrame) -> dict[str, pl.Series]:
+    """The columns that say which flows a row covers, parsed. A cell that fails is refused."""
+    values = {it: mapped(cells[it], _network) for it in ("host", "peer", "src_ip", "dst_ip")}
+    values |= {it: mapped(cells[it], _port, pl.Int32) for it in ("src_port", "dst_port")}
+    values["proto"] = mapped(cells["proto"], protocol_name)
+    written = pl.concat([cells["start"], cells["end"]])  # either may tell the day from the month
+    # Such as 1430, which is a time of day and not a second of 1970.
+    bare = written.str.contains(r"^[-+]?\d{0,8}(\.\d*)?$").fill_null(False)
+    times = Clock().parse(written).set(bare, None)
+    values |= {"start": times.head(len(cells)), "end": times.tail(len(cells))}
+    for name, parsed in values.items():
+        wrong = parsed.is_null() & cells[name].is_not_null()
+        hint = "; write it as 2026-03-02 14:30:00+01:00" if name in ("start", "end") else ""
+        _refuse(cells, wrong, f"cannot read the {name} {cells[name].filter(wrong).first()!r}{hint}")
+    return values
+
+
 def _cells(text: str) -> pl.DataFrame:
     """Every one of `_COLUMNS` as text, and `line`."""
-    reader = csv.reader(io.StringIO(text, newline=""), skipinitialspace=True)
-    rows = {}
-    for row in reader:
-        if "".join(row).strip() and not row[0].startswith("#"):
-            rows[reader.line_num] = [cell.strip() for cell in row]
+    separator, header_line = _find_header(text)
+    rows = {line: row for line, row in _rows(text, separator) if line >= header_line}
     if len(rows) < 2:
         raise UnreadableError("neither a DARPA list nor a CSV with a header and rows")
     header = rows.pop(min(rows))
-    meanings = {word: name for name, words in _COLUMNS.items() for word in words.split()}
-    # A misspelt column that was passed over would make its rules cover too much.
-    if strangers := [name for name in header if plain(name) not in meanings]:
-        raise UnreadableError(
-            f"unknown column {strangers[0][:40]!r}; the choices are {', '.join(_COLUMNS)}"
-        )
-    names = [meanings[plain(name)] for name in header]
-    if repeated := [name for name in names if names.count(name) > 1]:
-        raise UnreadableError(f"two columns give the {repeated[0]}")
-    if uneven := [line for line, row in rows.items() if len(row) != len(names)]:
-        raise UnreadableError(f"line {uneven[0]}: has not the header's {len(names)} cells")
-    cells = pl.DataFrame(list(rows.values()), dict.fromkeys(names, pl.String), orient="row")
+    if uneven := [line for line, row in rows.items() if len(row) != len(header)]:
+        raise UnreadableError(f"line {uneven[0]}: has not the header's {len(header)} cells")
+    columns: dict[str, tuple[str, ...]] = {}
+    for written, values in zip(header, zip(*rows.values(), strict=True), strict=True):
+        if not (written or any(values)):
+            continue  # a spreadsheet's padding
+        # A misspelt column that was passed over would make its rules cover too much.
+        if (name := _MEANINGS.get(plain(written))) is None:
+            choices = ", ".join(_COLUMNS)
+            raise UnreadableError(f"unknown column {written[:40]!r}; the choices are {choices}")
+        if name in columns:
+            raise UnreadableError(f"two columns give the {name}")
+        columns[name] = values
+    cells = pl.DataFrame(columns, dict.fromkeys(columns, pl.String))
     return cells.select(pl.all().replace(["", "-", "*"], None)).with_columns(
-        **{name: pl.lit(None, pl.String) for name in _COLUMNS if name not in names},
+        **{name: pl.lit(None, pl.String) for name in _COLUMNS if name not in columns},
         line=pl.Series(list(rows), dtype=pl.UInt32),
     )
+
+
+def _find_header(text: str) -> tuple[str, int]:
+    """The separator, and the first line that names a column. Lines above it are a title."""
+    lines = io.StringIO(text, newline="")
+    for number, line in enumerate(islice(lines, MAX_TITLE_LINES + 1), 1):
+        known = {
+            separator: sum(plain(cell) in _MEANINGS for cell in line.split(separator))
+            for separator in SEPARATORS
+        }
+        if any(known.values()) and not line.lstrip(' "').startswith("#"):
+            return max(known, key=known.__getitem__), number
+    return ",", 1
+
+
+def _rows(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
+    """The number and the cells of each line that is neither blank nor a comment."""
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
+    for row in reader:
+        if "".join(row).strip() and not row[0].startswith("#"):
+            yield reader.line_num, [cell.strip() for cell in row]
 
 
 def _refuse(cells: pl.DataFrame, wrong: pl.Series, cause: str) -> None:
@@ -194,4 +220,5 @@ def _network(text: str) -> str | None:
 
 
 def _port(text: str) -> int | None:
-    return int(text) if re.fullmatch(r"[0-9]{1,5}", text) and int(text) < 65536 else None
+    digits = text.removesuffix(".0")  # how pandas writes a column that has an empty cell
+    return int(digits) if re.fullmatch(r"[0-9]{1,5}", digits) and int(digits) < 65536 else None

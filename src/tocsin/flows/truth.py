@@ -4,8 +4,6 @@
 """
 
 import ipaddress
-import os
-import re
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
@@ -17,18 +15,16 @@ import numpy as np
 import polars as pl
 
 from tocsin.errors import InputError, InputWarning
-from tocsin.flows._inputs import Inputs, Paths
+from tocsin.flows._inputs import Inputs, Paths, path_names
 from tocsin.flows._sources import Source
 from tocsin.flows._truth_files import FIELDS, read_rules
+from tocsin.flows._truth_zones import in_utc, infer_offsets, parse_zone, single_connections
 from tocsin.flows.schema import BENIGN
 
 __all__ = ["Truth", "read_truth"]
 
-_QUARTER_HOUR = 900  # every zone's offset is a multiple of it
-_FURTHEST_ZONE = 14 * 3600
-_CLOCK_ERROR = 5  # seconds
-_LEAST_WITNESSES, _LEAST_AGREEMENT = 3, 0.9
-_EVER = datetime(1900, 1, 1, tzinfo=UTC), datetime(2300, 1, 1, tzinfo=UTC)
+# They stand in for the open ends of a rule's time, and the first for a flow's missing time.
+_DAWN, _DUSK = datetime(1900, 1, 1, tzinfo=UTC), datetime(2300, 1, 1, tzinfo=UTC)
 
 
 def read_truth(
@@ -47,21 +43,21 @@ def read_truth(
     rest : what to call the flows that no row covers. By default they are benign if the files list
         only attacks, and otherwise unlabelled.
     """
-    names = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
-    if not names:
+    if not (names := path_names(paths)):
         raise InputError("truth: no file was given")
     if missing := [name for name in names if not Path(name).is_file()]:
         raise InputError(f"{missing[0]}: no such file")
     if rest not in (None, "benign", "unlabelled"):
         raise InputError(f"rest: must be benign or unlabelled, not {rest!r}")
-    return Truth({str(name): read_rules(Path(name)) for name in names}, zone, rest)
+    return Truth({name: read_rules(Path(name)) for name in names}, zone, rest)
 
 
 class Truth:
     """Rules that label flows, in place of any labels that they had.
 
     A rule covers the flows that match its fields and begin between its start and its end. Of
-    several, the one that gives most fields wins; then an attack over benign; then the earlier line.
+    several, the one that gives most fields wins; then an address over a network; then an
+    attack over benign; then the earlier line.
 
     Attributes
     ----------
@@ -74,12 +70,12 @@ class Truth:
         self._name = ", ".join(files) if len(files) < 3 else f"{len(files)} truth files"
         self._files = files
         if zone is not None:
-            known = _parse_zone(zone)
-            self._files = {name: _in_utc(rules, known, name) for name, rules in files.items()}
+            known = parse_zone(zone)
+            self._files = {name: in_utc(rules, known, name) for name, rules in files.items()}
         lists_benign = any((rules["label"] == BENIGN).any() for rules in files.values())
         self.rest = BENIGN if rest == BENIGN or not (rest or lists_benign) else None
-        self._kinds: list[pl.DataFrame] = []
-        self._met: set[tuple[str, int]] = set()
+        self._kinds: list[pl.DataFrame] = []  # of rule, in order of precedence
+        self._met: set[tuple[str, int]] = set()  # the files and lines of attacks that were found
         self._counts: Counter[str | None] = Counter()
 
     def label(self, flows: pl.DataFrame) -> pl.DataFrame:
@@ -134,39 +130,22 @@ class Truth:
         )
 
     def _prepare(self, read: Callable[[], Iterable[pl.DataFrame]]) -> None:
-        """Settle each file's zone, and sort the rules into kinds that one join can apply."""
+        """Settle each file's zone, reading the flows if need be, and start the counts afresh."""
         self._met, self._counts = set(), Counter()
         unsettled = {
-            name: _sessions(rules, name)
+            name: single_connections(rules, name)
             for name, rules in self._files.items()
             if not (rules["start_zoned"].all() and rules["end_zoned"].all())
         }
-        for name, offset in (_infer_offsets(unsettled, read()) if unsettled else {}).items():
-            self.offsets[name] = offset
-            self._files[name] = _in_utc(self._files[name], offset, name)
-
-        parts = [it.with_columns(file=pl.lit(name)) for name, it in self._files.items()]
-        given = [pl.col(name).is_not_null().alias(f"has {name}") for name in FIELDS]
-        timed = pl.col("start").is_not_null() | pl.col("end").is_not_null()
-        rules = pl.concat(parts, how="diagonal").with_columns(
-            *given,
-            *(
-                pl.when(pl.col(it).str.contains("/")).then(it).alias(f"{it} network")
-                for it in ("src_ip", "dst_ip")
-            ),
-            pl.col("start").fill_null(_EVER[0]),
-            pl.col("end").fill_null(_EVER[1]),
-            timed=timed,
-            vagueness=-pl.sum_horizontal(*given, timed).cast(pl.Int32),
-        )
-        networks = pl.sum_horizontal(pl.col("^.* network$").is_not_null())
-        rules = rules.sort("vagueness", networks, pl.col("label") == BENIGN, "file", "line")
-        alike = [name for name in rules.columns if " " in name] + ["timed", "label"]
-        self._kinds = [kind.sort("start") for kind in rules.partition_by(alike)]
+        if unsettled:
+            for name, offset in infer_offsets(unsettled, read()).items():
+                self.offsets[name] = offset
+                self._files[name] = in_utc(self._files[name], offset, name)
+        self._kinds = _sort_into_kinds(self._files)
 
     def _label(self, flows: pl.DataFrame) -> pl.DataFrame:
         # A flow without a time can still meet a rule without one.
-        ordered = flows.select(*FIELDS, pl.col("ts").fill_null(_EVER[0]))
+        ordered = flows.select(*FIELDS, pl.col("ts").fill_null(_DAWN))
         ordered = ordered.with_row_index("position").sort("ts")
         winner = np.full(len(flows), len(self._kinds))
         for rank, kind in enumerate(self._kinds):
@@ -187,6 +166,8 @@ class Truth:
 
 
 class _Labelled(Source):
+    """A source whose flows get the truth's labels as they are read."""
+
     labelled = True
 
     def __init__(self, source: Source, truth: Truth) -> None:
@@ -197,13 +178,39 @@ class _Labelled(Source):
         return map(self._truth._label, self._source.batches(statistics=statistics))
 
 
+def _sort_into_kinds(files: dict[str, pl.DataFrame]) -> list[pl.DataFrame]:
+    """Group the rules so that one join applies each group, the winning groups first.
+
+    Rules of a kind give the same fields, the same networks and the same label.
+    """
+    given = {f"has_{name}": pl.col(name).is_not_null() for name in FIELDS}
+    given["timed"] = pl.col("start").is_not_null() | pl.col("end").is_not_null()
+    networks = {
+        f"{name}_network": pl.when(pl.col(name).str.contains("/")).then(name)
+        for name in ("src_ip", "dst_ip")
+    }
+    rules = pl.concat(
+        [rules.with_columns(file=pl.lit(name)) for name, rules in files.items()], how="diagonal"
+    ).with_columns(
+        pl.col("start").fill_null(_DAWN), pl.col("end").fill_null(_DUSK), **given, **networks
+    )
+    rules = rules.sort(
+        -pl.sum_horizontal(*given).cast(pl.Int32),
+        pl.sum_horizontal(pl.col(*networks).is_not_null()),
+        pl.col("label") == BENIGN,
+        "file",
+        "line",
+    )
+    return [kind.sort("start") for kind in rules.partition_by(*given, *networks, "label")]
+
+
 def _candidates(flows: pl.DataFrame, rule: dict[str, Any]) -> tuple[pl.DataFrame, list[str]]:
     """The flows inside a kind of rule's networks, and the fields that must be equal."""
     if rule["timed"]:
-        flows = flows.filter(pl.col("ts") > _EVER[0])
+        flows = flows.filter(pl.col("ts") > _DAWN)
     keys = [name for name in FIELDS if rule[name] is not None]
     for name in ("src_ip", "dst_ip"):
-        if rule[f"{name} network"]:
+        if rule[f"{name}_network"]:
             network = ipaddress.ip_network(rule[name])
             met = flows[name].drop_nulls().unique()
             inside = [address for address in met if ipaddress.ip_address(address) in network]
@@ -218,76 +225,3 @@ def _join_by_time(
     return left.join_asof(
         right, left_on=on, right_on=to, by=keys or None, strategy=strategy, check_sortedness=False
     )
-
-
-def _sessions(rules: pl.DataFrame, name: str) -> pl.DataFrame:
-    """The rules that name a single connection, whose start can be set beside a flow's."""
-    sessions = rules.filter(~pl.col("start_zoned")).drop_nulls(list(FIELDS[:4]))
-    if sessions["line"].n_unique() < _LEAST_WITNESSES:
-        raise InputError(
-            f"{name}: its times have no zone; write them with one, or give --truth-zone "
-            "(such as UTC, -05:00 or Europe/Prague)"
-        )
-    # Connections that come round again, such as NTP's, would match at any offset.
-    return sessions.filter(pl.len().over(FIELDS[:4]) == 1).select(*FIELDS[:4], "line", "start")
-
-
-def _infer_offsets(
-    files: dict[str, pl.DataFrame], batches: Iterable[pl.DataFrame]
-) -> dict[str, timedelta]:
-    """For each file, the one offset at which nearly all its sessions that are found begin."""
-    pairs: dict[str, list[pl.DataFrame]] = {name: [] for name in files}
-    ahead = (pl.col("start") - pl.col("ts")).dt.total_seconds()
-    offset = (ahead / _QUARTER_HOUR).round().cast(pl.Int64) * _QUARTER_HOUR
-    for flows in batches:
-        for name, sessions in files.items():
-            found = sessions.join(flows.select(*FIELDS[:4], "ts"), FIELDS[:4])
-            found = found.filter(ahead.abs() <= _FURTHEST_ZONE + _CLOCK_ERROR)
-            fits = (ahead - offset).abs() <= _CLOCK_ERROR
-            pairs[name].append(found.select("line", offset=pl.when(fits).then(offset)).unique())
-    offsets = {}
-    for name, parts in pairs.items():
-        votes = pl.concat(parts).unique() if parts else pl.DataFrame({"line": [], "offset": []})
-        witnesses = votes["line"].n_unique()
-        needed = max(_LEAST_WITNESSES, _LEAST_AGREEMENT * witnesses)
-        agreed = votes.drop_nulls().group_by("offset").len().filter(pl.col("len") >= needed)
-        if len(agreed) != 1:
-            raise InputError(
-                f"{name}: cannot tell its time zone from the {witnesses:,} of its connections that "
-                "are among the flows; check that they belong together, or give --truth-zone"
-            )
-        offsets[name] = timedelta(seconds=agreed["offset"].item())
-    return offsets
-
-
-def _parse_zone(zone: str) -> timedelta | str:
-    if offset := re.fullmatch(r"(?:UTC|GMT)?([-+])(0?\d|1[0-4])(?::?([0-5]\d))?", zone, re.I):
-        sign, hours, minutes = offset.groups("0")
-        return int(f"{sign}1") * timedelta(hours=int(hours), minutes=int(minutes))
-    if zone.upper() in ("UTC", "GMT", "Z"):
-        return timedelta()
-    try:
-        # Abbreviations are refused: CET, for one, would follow summer time.
-        if "/" in zone:
-            pl.Series([_EVER[0]]).dt.convert_time_zone(zone)
-            return zone
-    except pl.exceptions.PolarsError:
-        pass
-    raise InputError(f"{zone}: not a time zone such as UTC, -05:00 or Europe/Prague")
-
-
-def _in_utc(rules: pl.DataFrame, zone: timedelta | str, name: str) -> pl.DataFrame:
-    for column in ("start", "end"):
-        written, zoned = pl.col(column), pl.col(f"{column}_zoned")
-        if isinstance(zone, timedelta):
-            moved = written - zone
-        else:
-            local = written.dt.replace_time_zone(zone, ambiguous="null", non_existent="null")
-            moved = local.dt.convert_time_zone("UTC")
-        if len(unclear := rules.filter(~zoned & moved.is_null())):
-            raise InputError(
-                f"{name}: line {unclear['line'][0]}: the clocks change in {zone} at that time; "
-                "give an offset such as +01:00"
-            )
-        rules = rules.with_columns(pl.when(zoned).then(written).otherwise(moved), zoned | True)
-    return rules

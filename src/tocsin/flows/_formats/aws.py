@@ -4,7 +4,8 @@ from functools import partial
 
 import polars as pl
 
-from tocsin.flows._formats.base import FlowFormat, Reading, either, number, text
+from tocsin.flows._formats.base import ELAPSED, FlowFormat, Reading, either, number, text
+from tocsin.flows._formats.icmp import HAS_PORTS
 from tocsin.flows._formats.pairing import PAIRING_COLUMNS, pair
 from tocsin.flows._states import ACK, SYN
 from tocsin.flows._tally import ignore, warn
@@ -32,13 +33,12 @@ def _convert(frame: pl.DataFrame, reading: Reading) -> pl.DataFrame:
     # AWS reports ACK only together with SYN. What a security group turns away is an attempt.
     flags = pl.col("flags").cast(pl.Int64, strict=False).replace(0, ACK)
     rejected = pl.col("action").is_in(["REJECT", "Reject", "reject"])
-    has_ports = pl.col("proto").is_in(["tcp", "udp", "sctp"])  # ICMP's type is not given
     return frame.with_columns(
-        pl.when(has_ports).then(pl.col("src_port", "dst_port")),
+        pl.when(HAS_PORTS).then(pl.col("src_port", "dst_port")),  # ICMP's type is not given
         # Behind a NAT gateway or on a secondary address, these hold the packet's own addresses.
         src_ip=pl.coalesce("packet_src_ip", "src_ip"),
         dst_ip=pl.coalesce("packet_dst_ip", "dst_ip"),
-        duration=((pl.col("end") - pl.col("ts")).dt.total_microseconds() / 1e6).clip(0),
+        duration=ELAPSED,
         src_flags=pl.coalesce(flags, pl.when(rejected).then(SYN)),
         dst_flags=pl.lit(0, pl.Int64),
         observer=pl.col("interface").hash(),

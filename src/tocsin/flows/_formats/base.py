@@ -12,6 +12,9 @@ from tocsin.flows.report import ReadReport
 # From the cells of a file's first line to its columns' names, if the line is a record of this kind.
 Headerless = Callable[[list[str]], list[str] | None]
 
+# The duration of a record that gives its start and its end.
+ELAPSED = ((pl.col("end") - pl.col("ts")).dt.total_microseconds() / 1e6).clip(0)
+
 
 @dataclass(frozen=True)
 class Column:
@@ -38,7 +41,7 @@ class Reading:
     """What lasts from one batch of a file to the next."""
 
     report: ReadReport
-    layout: str
+    layout: str  # its name
     clock: Clock
     present: frozenset[str]  # the declared columns that the file has
     link_header: int | None = None  # bytes, once judged
@@ -64,13 +67,13 @@ class FlowFormat:
     extras: tuple[str, ...] = ()  # columns beyond the schema that `combine` needs
     headerless: Headerless | None = None
     not_records: str | None = None  # a pattern for lines such as a closing summary
-    missing: str | None = "-"
-    day_first: bool | None = None
+    missing: str | None = "-"  # how delimited text writes a missing value
+    day_first: bool | None = None  # the usual order, for dates that do not show theirs
     writes_dates: bool = False  # so that a small number is a spreadsheet's date, not seconds
     nested: bool = False  # in JSON, whether a dotted name is a key within a key
-    also_table: bool = False
-    labels_are_final: bool = False
-    times_optional: bool = False
+    also_table: bool = False  # whether it can be read as a benchmark table instead
+    labels_are_final: bool = False  # whether `label` is already as the flow schema has it
+    times_optional: bool = False  # whether a record without a time is sound
 
 
 @dataclass(frozen=True)

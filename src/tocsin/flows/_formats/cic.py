@@ -65,26 +65,33 @@ def _ip_bytes(side: str) -> pl.Expr:
     return pl.col(f"{side}_payload") + transport + ip_header * packets
 
 
-def _convert(frame: pl.DataFrame, reading: Reading) -> pl.DataFrame:
-    def bit(count: pl.Expr, least: int, flag: int) -> pl.Expr:
-        return (count >= least).cast(pl.Int64) * flag
+def _state() -> pl.Expr:
+    """From counts of flags, which only the corrected editions keep for the whole of a flow.
 
+    The others lack the resets each way, so the state of their TCP flows is null.
+    """
+
+    def bit(present: pl.Expr, flag: int) -> pl.Expr:
+        return present.cast(pl.Int64) * flag
+
+    syn, fin, answered = pl.col("syn"), pl.col("fin"), pl.col("dst_packets") > 0
+    accepted = answered & (syn >= 2) & (pl.col("dst_packets") > pl.col("dst_resets"))
+    src = bit(syn >= 1, SYN) + bit(fin >= 1, FIN) + bit(pl.col("src_resets") >= 1, RST)
+    dst = bit(accepted, SYN) + bit(fin >= 2, FIN) + bit(pl.col("dst_resets") >= 1, RST)
+    return state_by_packets(src, pl.when(answered).then(dst + ACK).otherwise(0))
+
+
+def _convert(frame: pl.DataFrame, reading: Reading) -> pl.DataFrame:
     written = frame["written_ts"].head(1).cast(pl.String)
     if written.str.contains(r"^ *\d\d?/.*\d *$").any() and not (frame["ts"].dt.hour() > 12).any():
         warn(
             reading.report, "the times may be on a 12-hour clock with no AM or PM; read as written"
         )
-    # Only the corrected editions count flags over the whole flow and resets each way. In the
-    # others these are null, and so is the state of a TCP flow.
-    syn, fin, answered = pl.col("syn"), pl.col("fin"), pl.col("dst_packets") > 0
-    accepted = answered & (syn >= 2) & (pl.col("dst_packets") > pl.col("dst_resets"))
-    src = bit(syn, 1, SYN) + bit(fin, 1, FIN) + bit(pl.col("src_resets"), 1, RST)
-    dst = bit(accepted, 1, SYN) + bit(fin, 2, FIN) + bit(pl.col("dst_resets"), 1, RST)
     return with_ports(frame, pl.col("icmp_type"), pl.col("icmp_code")).with_columns(
         duration=pl.col("duration").clip(0) / 1e6,  # misordered packets give -1
         src_bytes=_ip_bytes("src"),
         dst_bytes=_ip_bytes("dst"),
-        state=state_by_packets(src, pl.when(answered).then(dst + ACK).otherwise(0)),
+        state=_state(),
     )
 
 

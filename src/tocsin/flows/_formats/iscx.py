@@ -2,9 +2,9 @@
 
 import polars as pl
 
-from tocsin.flows._formats.base import FlowFormat, Reading, either, number, text
+from tocsin.flows._formats.base import ELAPSED, FlowFormat, Reading, either, number, text
 from tocsin.flows._formats.icmp import with_ports
-from tocsin.flows._formats.link_header import judge_link_header, without_link_header
+from tocsin.flows._formats.link_header import to_ip_sizes
 from tocsin.flows._states import flag_bits, state_by_packets
 from tocsin.flows._values import mapped
 
@@ -19,13 +19,9 @@ def _convert(frame: pl.DataFrame, reading: Reading) -> pl.DataFrame:
         pl.col("proto").str.strip_suffix("_ip").replace("ipv6icmp", "icmp"),
         *(mapped(frame[it], _flags, pl.Int64).fill_null(0) for it in ("src_flags", "dst_flags")),
     )
-    src_packets, dst_packets = pl.col("src_packets"), pl.col("dst_packets")
-    src_bytes, dst_bytes = pl.col("src_bytes"), pl.col("dst_bytes")
-    header = judge_link_header(frame, src_packets + dst_packets, src_bytes + dst_bytes, reading)
+    frame = to_ip_sizes(frame, reading)
     return with_ports(frame, pl.lit(None), pl.lit(None)).with_columns(
-        duration=((pl.col("end") - pl.col("ts")).dt.total_microseconds() / 1e6).clip(0),
-        src_bytes=without_link_header(src_bytes, src_packets, header),
-        dst_bytes=without_link_header(dst_bytes, dst_packets, header),
+        duration=ELAPSED,
         state=state_by_packets(pl.col("src_flags"), pl.col("dst_flags")),
     )
 

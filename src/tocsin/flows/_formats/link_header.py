@@ -9,6 +9,17 @@ _SMALLEST_FRAME = 60
 _SMALLEST_TCP = 40
 
 
+def to_ip_sizes(frame: pl.DataFrame, reading: Reading) -> pl.DataFrame:
+    """Take the link header out of the bytes of records that count each side's packets."""
+    src_packets, dst_packets = pl.col("src_packets"), pl.col("dst_packets")
+    src_bytes, dst_bytes = pl.col("src_bytes"), pl.col("dst_bytes")
+    header = judge_link_header(frame, src_packets + dst_packets, src_bytes + dst_bytes, reading)
+    return frame.with_columns(
+        src_bytes=without_link_header(src_bytes, src_packets, header),
+        dst_bytes=without_link_header(dst_bytes, dst_packets, header),
+    )
+
+
 def judge_link_header(
     frame: pl.DataFrame, packets: pl.Expr, size: pl.Expr, reading: Reading
 ) -> int:
@@ -23,9 +34,10 @@ def judge_link_header(
 
 
 def without_link_header(size: pl.Expr, packets: pl.Expr, header: int) -> pl.Expr:
+    if not header:
+        return size
     # Ethernet pads short frames, and TCP packets that short are all but always bare headers.
     padded = (size == _SMALLEST_FRAME * packets) & (pl.col("proto") == "tcp")
-    inner = size - packets * pl.when(padded & bool(header)).then(
-        _SMALLEST_FRAME - _SMALLEST_TCP
-    ).otherwise(header)
+    overhead = pl.when(padded).then(_SMALLEST_FRAME - _SMALLEST_TCP).otherwise(header)
+    inner = size - packets * overhead
     return pl.when(inner >= 0).then(inner).otherwise(size)

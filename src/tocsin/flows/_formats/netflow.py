@@ -7,15 +7,17 @@ from tocsin.flows._formats.icmp import with_ports
 from tocsin.flows._states import state_by_packets
 from tocsin.flows._tally import warn
 
+# Version 2's total duration wraps around 2**32 microseconds; its durations each way do not.
+_LEAST_WRAPPED_MS, _WRAP_MS = 4_170_000, 4_294_968
+
 
 def _convert(frame: pl.DataFrame, reading: Reading) -> pl.DataFrame:
     if "ts" not in reading.present:
         warn(reading.report, "the records have no times, so behaviour over time cannot be judged")
-    # Version 2's total wraps around 2**32 microseconds; its durations each way do not.
     total = pl.col("duration")
     longer_way = pl.max_horizontal("src_duration", "dst_duration")
-    wrapped = total.is_between(4_170_000, 4_294_968)
-    milliseconds = pl.when(wrapped).then(longer_way.fill_null(4_294_968 - total)).otherwise(total)
+    wrapped = total.is_between(_LEAST_WRAPPED_MS, _WRAP_MS)
+    milliseconds = pl.when(wrapped).then(longer_way.fill_null(_WRAP_MS - total)).otherwise(total)
     # Version 1 has both sides' flags in one column, which is exact only if one side is silent.
     silent = pl.col("dst_packets") == 0
     src_flags = pl.coalesce("src_flags", pl.when(silent).then("flags"))

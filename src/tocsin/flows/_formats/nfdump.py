@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from tocsin.flows._formats.base import FlowFormat, Reading, either, number, text
+from tocsin.flows._formats.base import ELAPSED, FlowFormat, Reading, either, number, text
 from tocsin.flows._formats.icmp import with_ports
 from tocsin.flows._formats.pairing import PAIRING_COLUMNS, pair
 from tocsin.flows._states import flag_column
@@ -12,18 +12,24 @@ _SUMMARY = (
 )
 
 
-def _convert(frame: pl.DataFrame, reading: Reading) -> pl.DataFrame:
-    # ICMP's type and code share the destination port: as type * 256 + code, or as "type.code".
-    port = pl.col("dst_port")
+def _icmp_in_port(port: pl.Expr) -> tuple[pl.Expr, pl.Expr]:
+    """ICMP's type and code share the destination port: as type * 256 + code, or as "type.code"."""
     dotted = (port % 1 > 0) | (port < 256)
-    icmp_type = pl.coalesce("icmp_type", pl.when(dotted).then(port.floor()).otherwise(port // 256))
-    icmp_code = pl.when(dotted).then((port % 1 * 10).round()).otherwise(port % 256)
-    # The times may be in whole seconds while the duration is not.
-    elapsed = (pl.col("end") - pl.col("ts")).dt.total_microseconds() / 1e6
-    return with_ports(frame, icmp_type, pl.coalesce("icmp_code", icmp_code)).with_columns(
+    hundredths = (port % 1 * 100).round()  # as a number, 3.10 cannot be told from 3.1
+    dotted_code = pl.when(hundredths % 10 == 0).then(hundredths / 10).otherwise(hundredths)
+    return (
+        pl.when(dotted).then(port.floor()).otherwise(port // 256),
+        pl.when(dotted).then(dotted_code).otherwise(port % 256),
+    )
+
+
+def _convert(frame: pl.DataFrame, reading: Reading) -> pl.DataFrame:
+    icmp_type, icmp_code = _icmp_in_port(pl.col("dst_port"))
+    icmp = pl.coalesce("icmp_type", icmp_type), pl.coalesce("icmp_code", icmp_code)
+    return with_ports(frame, *icmp).with_columns(
         src_ip=pl.coalesce("src_ip", "src_ip6"),
         dst_ip=pl.coalesce("dst_ip", "dst_ip6"),
-        duration=pl.coalesce("duration", elapsed.clip(0)),
+        duration=pl.coalesce("duration", ELAPSED),  # which may be in whole seconds only
         src_flags=flag_column(frame["flags"]),
         dst_flags=pl.lit(0, pl.Int64),
         observer=pl.lit(0, pl.UInt64),

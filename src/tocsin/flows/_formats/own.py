@@ -12,6 +12,8 @@ def _convert(frame: pl.DataFrame, reading: Reading) -> pl.DataFrame:
     if reading.layout != "Parquet":
         free_text = [name for name in ("service", "uid", "sensor", "label") if name in frame]
         frame = frame.with_columns(from_spreadsheet(frame[name]) for name in free_text)
+        # A missing id comes as empty text once every cell has been quoted or padded.
+        frame = frame.with_columns(pl.when(pl.col("uid").str.strip_chars() != "").then("uid"))
     sensors = mapped(frame["sensor"].cast(pl.String), lambda name: name.strip().lower())
     return frame.with_columns(sensors.fill_null("tocsin"))
 

@@ -2,9 +2,9 @@
 
 import polars as pl
 
-from tocsin.flows._formats.base import FlowFormat, Reading, number, text
+from tocsin.flows._formats.base import ELAPSED, FlowFormat, Reading, number, text
 from tocsin.flows._formats.icmp import with_ports
-from tocsin.flows._formats.link_header import judge_link_header, without_link_header
+from tocsin.flows._formats.link_header import to_ip_sizes
 from tocsin.flows._states import state_by_packets
 from tocsin.flows._tally import ignore
 from tocsin.flows._values import mapped
@@ -23,17 +23,13 @@ def _convert(frame: pl.DataFrame, reading: Reading) -> pl.DataFrame:
     frame = frame.with_columns(mapped(frame["event"], lambda name: name.strip().lower() or None))
     event = pl.col("event")
     frame = ignore(frame, pl.when(event != "flow").then(event + " event"), reading.report)
-    src_packets, dst_packets = pl.col("src_packets"), pl.col("dst_packets")
-    src_bytes, dst_bytes = pl.col("src_bytes"), pl.col("dst_bytes")
-    header = judge_link_header(frame, src_packets + dst_packets, src_bytes + dst_bytes, reading)
+    frame = to_ip_sizes(frame, reading)
     src_flags, dst_flags = (
         pl.col(side).str.to_integer(base=16, strict=False) for side in ("src_flags", "dst_flags")
     )
     return with_ports(frame, pl.col("icmp_type"), pl.col("icmp_code")).with_columns(
         mapped(frame["service"], lambda name: _AS_IN_ZEEK.get(name, name)),
-        duration=((pl.col("end") - pl.col("ts")).dt.total_microseconds() / 1e6).clip(0),
-        src_bytes=without_link_header(src_bytes, src_packets, header),
-        dst_bytes=without_link_header(dst_bytes, dst_packets, header),
+        duration=ELAPSED,
         state=state_by_packets(src_flags, dst_flags),
     )
 

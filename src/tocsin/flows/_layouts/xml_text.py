@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import islice
 from xml.parsers import expat
 
@@ -17,6 +18,7 @@ _DECLARATION = re.compile(rb"\s*<\?xml[^>]*>")
 # Payloads are pasted in as text, with bytes and references that XML forbids.
 _FORBIDDEN = bytes([*range(9), 11, 12, *range(14, 32), *range(128, 256)])
 _MAX_DEPTH = 32
+_LONGEST_VALUE = 256  # longer texts are payloads
 _FRAME_ROWS = 20_000
 
 
@@ -32,10 +34,8 @@ class Xml(Layout):
         if not re.match(rb"\s*<[?!\w]", head):
             return None
         records: list[dict[str, str]] = []
-        try:
+        with suppress(UnreadableError):  # the head ends anywhere
             records.extend(islice(_records(iter([head])), SAMPLE_ROWS))
-        except UnreadableError:  # the head ends anywhere
-            return cls(records)
         return cls(records)
 
     def sample(self, source: str) -> list[str]:
@@ -65,7 +65,7 @@ class _Collector:
     def __init__(self) -> None:
         self.records: list[dict[str, str]] = []
         self._record: dict[str, str] = {}
-        self._text: str | None = None
+        self._text: str | None = None  # None once the open element has had a child
         self._depth = 0
 
     def start(self, _name: str, _attributes: object) -> None:
@@ -75,7 +75,7 @@ class _Collector:
             raise expat.ExpatError(f"elements nested deeper than {_MAX_DEPTH}")
 
     def text(self, data: str) -> None:
-        if self._text is not None and len(self._text) < 256:  # longer ones are payloads
+        if self._text is not None and len(self._text) < _LONGEST_VALUE:
             self._text += data
 
     def end(self, name: str) -> None:
