@@ -11,18 +11,18 @@ loses no more than a point of either on any data set.
 import argparse
 from dataclasses import dataclass
 from functools import cache, cached_property
-from pathlib import Path
+from typing import NamedTuple
 
 import corpus
 import numpy as np
 import polars as pl
+from common import publish
 from scipy.special import logit
 
 from tocsin.evaluation import datasets, splits
 from tocsin.evaluation.families import to_families
 from tocsin.evaluation.metrics import measure
 from tocsin.features.matrix import SITE_COLUMNS, flow_features
-from tocsin.files import replace_section
 from tocsin.learn import AdaptiveDetector, AttributeWeighter, ImmuneSampler, mmd_weights
 from tocsin.learn._rows import sample_sparing_rare
 from tocsin.learn._transfer.boosting import source_factor
@@ -30,7 +30,6 @@ from tocsin.learn._transfer.correspondence import contrast_scores
 from tocsin.learn._transfer.domains import Domains
 from tocsin.text import markdown_table
 
-PAGE = Path(__file__).parents[1] / "docs" / "results.md"
 SEEDS = [0, 1, 2]
 SOURCE_ROWS, TARGET_ROWS = (3000, 3000), (3000, 1500)  # at most so many benign rows, and attacks
 NETWORKS = ("iot23-34-1", "botnet-4", "normal-4x", "ctu13-s11")  # those rich in both kinds of flow
@@ -38,6 +37,14 @@ FEWEST_SCORED = 5  # test rows of a family; with fewer, one row moves macro-F1 b
 VERDICTS, BATCH = 50, 10
 BOOSTING_ROUNDS = 3
 MEASURES = ("Macro-F1", "Balanced accuracy", "False alarms")
+
+
+class Contrast(NamedTuple):
+    """What the forest that tells the target from benign source rows makes of the target."""
+
+    pool_scores: np.ndarray
+    pool_alarms: np.ndarray
+    test_log_odds: np.ndarray
 
 
 @dataclass
@@ -103,7 +110,6 @@ class Task:
 
     @cached_property
     def contrast(self):
-        """For the pool and then the test rows: the forest's score, and its log-odds of an alarm."""
         benign = self.source.filter(self.labels == self.benign)
         sides = base_columns(benign), base_columns(pl.concat([self.pool, self.test]))
         dense = Domains.of(*sides).in_shared_view()[1:]
@@ -111,7 +117,8 @@ class Task:
         reaching = (1 + len(usual) - np.searchsorted(np.sort(usual), scores)) / (1 + len(usual))
         # On the detector's scale, and zero at its false-alarm rate.
         log_odds = np.log(self.default.false_alarm_rate / reaching) / 2
-        return np.split(np.array([scores, log_odds]), [len(self.pool)], axis=1)
+        asked = len(self.pool)
+        return Contrast(scores[:asked], log_odds[:asked] > 0, log_odds[asked:])
 
 
 def base_columns(X):
@@ -145,7 +152,7 @@ def attribute_selection(task):
 
 def with_contrast(task, combine):
     found = task.default.assess(task.test)
-    log_odds = combine(logit(found["score"].to_numpy()), task.contrast[1][1])
+    log_odds = combine(logit(found["score"].to_numpy()), task.contrast.test_log_odds)
     return np.where(log_odds > 0, found["likeliest"].to_numpy(), task.benign)
 
 
@@ -183,10 +190,10 @@ VARIANTS = {
         "TrAdaBoost's down-weighting": down_weighting,
         "Attribute weights": lambda t: after_asking(t, t.weighted, t.repeated),
         "Questions weighted by contrast": lambda t: after_asking(
-            t, t.default, weight=t.contrast[0][0]
+            t, t.default, weight=t.contrast.pool_scores
         ),
         "Questions on contrast's alarms": lambda t: after_asking(
-            t, t.default, flagged=t.contrast[0][1] > 0
+            t, t.default, flagged=t.contrast.pool_alarms
         ),
     },
 }
@@ -293,6 +300,7 @@ def run(seeds):
 
 
 def verdict(gains):
+    """By the rule at the top. It looks at the first two of `MEASURES`."""
     by_data_set, by_seed = gains[..., :2].mean(axis=0), gains[..., :2].mean(axis=1)
     gained = (
         (by_data_set.mean(axis=0) >= 1)
@@ -324,9 +332,10 @@ def main():
     parser.add_argument("--seeds", type=int, nargs="+", default=SEEDS)
     seeds = parser.parse_args().seeds
     text = section(run(seeds))
-    print(text)
     if seeds == SEEDS:
-        replace_section(PAGE, "ablation", text)
+        publish("ablation", text)
+    else:
+        print(text)
 
 
 if __name__ == "__main__":

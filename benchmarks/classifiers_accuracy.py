@@ -3,24 +3,21 @@
 python benchmarks/classifiers_accuracy.py [methods] [printed] [shen] [immune]
 """
 
-import os
-import sys
-from pathlib import Path
-
 import numpy as np
 import polars as pl
+from common import DATA, print_header, print_row, run_parts
 from sklearn.metrics import recall_score
 from sklearn.model_selection import train_test_split
 
 from tocsin import read_table
+from tocsin.evaluation import datasets
 from tocsin.evaluation.kdd import CIRAFID_FAMILIES, to_families
 from tocsin.learn import ImmuneSampler, TableClassifier, make_method
 
-TABLES = Path(os.environ["TOCSIN_DATA"], "tables")
 METHODS = (
-    "nb id3 c45 acdt nbdtaid nbtree idnbc boosted-nb bagging pca-lda-bayes cirafid rafid "
-    "knn svm mlp forest"
-)
+    "nb", "id3", "c45", "acdt", "nbdtaid", "nbtree", "idnbc", "boosted-nb", "bagging",
+    "pca-lda-bayes", "cirafid", "rafid", "knn", "svm", "mlp", "forest",
+)  # fmt: skip
 AS_PRINTED = [
     ("nbdtaid", {"relabel": True}),
     ("nbdtaid", {"cuts": "boundary"}),
@@ -47,14 +44,15 @@ SHEN = [
 ]
 
 
-def nsl_kdd(name):
-    X, labels = read_table(TABLES / f"nsl-kdd/{name}.txt.gz")
+def nsl_kdd(part):
+    """In the CIRAFID paper's classes."""
+    X, labels = datasets.load("nsl-kdd", part, families=False)
     return X, to_families(labels, CIRAFID_FAMILIES)
 
 
 def cicids():
     """The files overlap, and a row must not be on both sides of a split."""
-    X, y = read_table(TABLES / "cicids2017")
+    X, y = read_table(DATA / "tables/cicids2017")
     first = X.select(pl.struct(pl.all()).is_first_distinct()).to_series()
     return X.filter(first), y.filter(first).to_numpy()
 
@@ -64,20 +62,16 @@ def split(X, y, share, seed=0):
     return [(X[rows], y[rows]) for rows in parts]
 
 
-def header(*columns):
-    print(f"\n| {' | '.join(columns)} |\n|---|" + "--:|" * (len(columns) - 1))
-
-
 def row(name, settings, cells):
-    chosen = ", ".join(f"{key}={value!r}" for key, value in settings.items())
-    title = " ".join(part for part in (name, chosen and f"`{chosen}`") if part) or "defaults"
-    print(f"| {title} | {' | '.join(cells)} |", flush=True)
+    shown = ", ".join(f"{key}={value!r}" for key, value in settings.items())
+    title = " ".join(part for part in (name, shown and f"`{shown}`") if part) or "defaults"
+    print_row(title, *cells)
 
 
 def compare(variants):
-    (train, rest), test = split(*nsl_kdd("KDDTrain+"), 0.6), nsl_kdd("KDDTest+")
+    (train, rest), test = split(*nsl_kdd("train"), 0.6), nsl_kdd("test")
     cic_train, cic_rest = split(*cicids(), 0.6)
-    header("Method", "KDDTrain+ 60/40", "Mean recall", "KDDTest+", "CICIDS2017 60/40")
+    print_header("Method", "KDDTrain+ 60/40", "Mean recall", "KDDTest+", "CICIDS2017 60/40")
     for name, settings in variants:
         model = make_method(name, random_state=0).set_params(**settings)
         predicted = model.fit(*train).predict(rest[0])
@@ -90,6 +84,14 @@ def compare(variants):
         row(f"`{name}`", settings, [f"{100 * score:.2f}" for score in scores])
 
 
+def methods():
+    compare([(name, {}) for name in METHODS])
+
+
+def printed():
+    compare(AS_PRINTED)
+
+
 def with_holes(X, share, seed):
     random = np.random.default_rng(seed)
     kept = {name: pl.Series(random.random(len(X)) >= share) for name in X.columns}
@@ -99,8 +101,8 @@ def with_holes(X, share, seed):
 def shen():
     """Binary accuracy after training on a tenth, over five splits."""
     table = cicids()
-    header("Settings", "Two labels", "13 labels", "10% missing", "30% missing", "50% missing")
-    for name, settings in [*(("pca-lda-bayes", chosen) for chosen in SHEN), ("nb", {})]:
+    print_header("Settings", "Two labels", "13 labels", "10% missing", "30% missing", "50% missing")
+    for name, settings in [*(("pca-lda-bayes", it) for it in SHEN), ("nb", {})]:
         model, scores = make_method(name).set_params(**settings), []
         for seed in range(5):
             (X, y), (X_rest, y_rest) = split(*table, 0.1, seed)
@@ -117,7 +119,7 @@ def shen():
 
 def immune():
     """All of KDDTrain+ to KDDTest+, over five seeds."""
-    train, (X, y) = nsl_kdd("KDDTrain+"), nsl_kdd("KDDTest+")
+    train, (X, y) = nsl_kdd("train"), nsl_kdd("test")
 
     def oversampled(seed):
         more = ImmuneSampler(random_state=seed).fit_resample(*train)
@@ -129,7 +131,7 @@ def immune():
         "Random forest": lambda seed: make_method("forest", random_state=seed).fit(*train),
         "`ImmuneSampler`, random forest": oversampled,
     }
-    header("Method", "U2R recall", "R2L recall", "Their mean", "False alarms", "Accuracy")
+    print_header("Method", "U2R recall", "R2L recall", "Their mean", "False alarms", "Accuracy")
     for name, fit in fits.items():
         scores = []
         for seed in range(5):
@@ -141,11 +143,4 @@ def immune():
 
 
 if __name__ == "__main__":
-    parts = {
-        "methods": lambda: compare([(name, {}) for name in METHODS.split()]),
-        "printed": lambda: compare(AS_PRINTED),
-        "shen": shen,
-        "immune": immune,
-    }
-    for part in sys.argv[1:] or parts:
-        parts[part]()
+    run_parts(methods, printed, shen, immune)

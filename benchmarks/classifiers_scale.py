@@ -8,54 +8,36 @@ time to fit all the rows over that for a random tenth. KDD Cup 99 is mostly repe
 merged, so growth is also given for KDDTrain+, which has none.
 """
 
-import os
-import resource
-import subprocess
-import sys
-import time
-from pathlib import Path
+from functools import partial
 
 import numpy as np
+from classifiers_accuracy import METHODS
+from common import fastest, peak_megabytes, run_apart
 
-from tocsin import read_table
+from tocsin.evaluation import datasets
 from tocsin.learn import make_method
 
-TABLES = Path(os.environ["TOCSIN_DATA"], "tables")
-METHODS = (
-    "nb id3 c45 acdt nbdtaid nbtree idnbc boosted-nb bagging pca-lda-bayes cirafid rafid "
-    "knn svm mlp forest"
-)
+HEADER = ("Method", "Fit, s", "Predict, s", "Peak, MB", "Growth", "Growth on KDDTrain+")
 
 
-def seconds(function, *arguments):
-    start = time.process_time()
-    function(*arguments)
-    return time.process_time() - start
-
-
-def fit_all_and_a_tenth(model, X, y):
+def fit_all_and_a_tenth(model, name):
+    """The seconds to fit a data set's training file, and those over the seconds for a tenth."""
+    X, y = datasets.load(name, "train", families=False)
     tenth = np.random.default_rng(0).permutation(len(y))[: len(y) // 10]
-    model.fit(X[tenth[:500]], y[tenth[:500]]).predict(X[:10])
-    small = seconds(model.fit, X[tenth], y[tenth])
-    whole = seconds(model.fit, X, y)
+    model.fit(X[tenth[:500]], y[tenth[:500]]).predict(X[:10])  # loads the compiled kernels
+    small = fastest(model.fit, X[tenth], y[tenth]).cpu
+    whole = fastest(model.fit, X, y).cpu
     return whole, whole / small
 
 
 def measure(name):
     model = make_method(name, random_state=0)
-    _, plain = fit_all_and_a_tenth(model, *read_table(TABLES / "nsl-kdd/KDDTrain+.txt.gz"))
-    train = read_table(TABLES / "kdd99/kddcup.data_10_percent.gz")
-    fit, growth = fit_all_and_a_tenth(model, *train)
-    predict = seconds(model.predict, read_table(TABLES / "kdd99/corrected.gz")[0])
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-    print(f"| `{name}` | {fit:.1f} | {predict:.1f} | {peak:,.0f} | {growth:.0f} | {plain:.0f} |")
+    _, plain = fit_all_and_a_tenth(model, "nsl-kdd")
+    fit, growth = fit_all_and_a_tenth(model, "kdd99")
+    predict = fastest(model.predict, datasets.load("kdd99", "test")[0]).cpu
+    peak = f"{peak_megabytes():,.0f}"
+    return f"`{name}`", f"{fit:.1f}", f"{predict:.1f}", peak, f"{growth:.0f}", f"{plain:.0f}"
 
 
 if __name__ == "__main__":
-    if sys.argv[1:2] == ["--here"]:
-        measure(sys.argv[2])
-    else:
-        print("| Method | Fit, s | Predict, s | Peak, MB | Growth | Growth on KDDTrain+ |")
-        print("|---|--:|--:|--:|--:|--:|", flush=True)
-        for name in sys.argv[1:] or METHODS.split():
-            subprocess.run([sys.executable, __file__, "--here", name], check=True)
+    run_apart({name: partial(measure, name) for name in METHODS}, HEADER)

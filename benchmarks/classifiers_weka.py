@@ -8,17 +8,17 @@ the file. Ours is that of `fit`, once its kernels are compiled.
 
 import argparse
 import gzip
-import os
 import re
 import subprocess
 import tempfile
-import time
 from pathlib import Path
+
+from common import DATA, fastest, print_header, print_row
 
 from tocsin import read_table
 from tocsin.learn import C45, AdaptiveNBTree, BoostedNB, NaiveBayes
 
-FOLDER = Path(os.environ["TOCSIN_DATA"], "tables/nsl-kdd")
+FOLDER = DATA / "tables/nsl-kdd"
 FILES = [FOLDER / "KDDTrain+_20Percent.arff.gz", FOLDER / "KDDTest+.arff.gz"]
 PAIRS = [
     (NaiveBayes(), "bayes.NaiveBayes"),
@@ -46,19 +46,16 @@ def main():
     parser.add_argument("--no-weka", action="store_true")
     arguments = parser.parse_args()
     (X, y), test = map(read_table, FILES)
-    print("| Tocsin | Accuracy | Fit | Weka | Accuracy | Fit | Times faster |")
-    print("|---|--:|--:|---|--:|--:|--:|")
+    print_header("Tocsin", "Accuracy", "Fit", "Weka", "Accuracy", "Fit", "Times faster")
     for model, peer in PAIRS:
-        model.fit(X[:2000], y[:2000])
-        start = time.perf_counter()
-        model.fit(X, y)
-        seconds = time.perf_counter() - start
-        row = f"| `{type(model).__name__}` | {model.score(*test):.2%} | {seconds:.2f} s |"
+        model.fit(X[:2000], y[:2000])  # loads the compiled kernels
+        seconds = fastest(model.fit, X, y).wall
+        cells = [f"`{type(model).__name__}`", f"{model.score(*test):.2%}", f"{seconds:.2f} s"]
         if not arguments.no_weka:
             accuracy, theirs = weka(arguments.jar, peer)
             name = peer.split()[0].split(".")[1]
-            row += f" {name} | {accuracy:.2f}% | {theirs:.2f} s | {theirs / seconds:.0f} |"
-        print(row, flush=True)
+            cells += [name, f"{accuracy:.2f}%", f"{theirs:.2f} s", f"{theirs / seconds:.0f}"]
+        print_row(*cells)
 
 
 if __name__ == "__main__":

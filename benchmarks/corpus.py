@@ -1,18 +1,15 @@
 """The labelled networks and captures: what each holds, and the built-in model's training set."""
 
-import os
 from functools import cache
-from pathlib import Path
 
 import polars as pl
+from common import DATA
 
 from tocsin.detection.inputs import read_records
 from tocsin.detection.settings import Settings
 from tocsin.detection.training import Examples, train, with_context
 from tocsin.features.matrix import flow_features
 from tocsin.flows import open_inputs
-
-DATA = Path(os.environ.get("TOCSIN_DATA", "data"))
 
 NETWORKS = {
     "iot23-34-1": ["iot23/malware-34-1*"],

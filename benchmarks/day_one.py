@@ -1,10 +1,10 @@
 """Detection with default settings and no verdicts. The model never saw what it is tested on."""
 
 import statistics
-import sys
 
 import corpus
 import polars as pl
+from common import run_parts
 
 from tocsin.demo import generate_office
 from tocsin.detection.engine import Engine
@@ -149,7 +149,4 @@ def offices():
 
 
 if __name__ == "__main__":
-    for part in (captures, networks, offices):
-        if part.__name__ in (sys.argv[1:] or [part.__name__]):
-            part()
-            print()
+    run_parts(captures, networks, offices)

@@ -6,15 +6,12 @@ python benchmarks/detector_accuracy.py [--seeds 5]
 import argparse
 
 import numpy as np
+from common import over_seeds
 
 from tocsin.evaluation import datasets, kdd, splits
 from tocsin.evaluation.metrics import measure
 from tocsin.learn import AdaptiveDetector
 from tocsin.text import markdown_table
-
-
-def cell(values, scale=100, digits=1):
-    return f"{scale * np.mean(values):.{digits}f} ± {scale * np.std(values):.{digits}f}"
 
 
 def kdd_row(name, seeds):
@@ -28,8 +25,8 @@ def kdd_row(name, seeds):
         found = measure(truth, predicted, benign="normal")
         runs.append(found | {"unseen": np.mean(predicted[unseen] != "normal")})
     shown = ("binary_accuracy", "false_alarm_rate", "accuracy", "unseen", "macro_f1")
-    cost = cell([run["kdd_cost"] for run in runs], 1, 4)
-    return [name, *(cell([run[key] for run in runs]) for key in shown), cost]
+    cost = over_seeds([run["kdd_cost"] for run in runs], scale=1, digits=4)
+    return [name, *(over_seeds([run[key] for run in runs]) for key in shown), cost]
 
 
 def left_out_rows(seeds):
@@ -43,7 +40,7 @@ def left_out_rows(seeds):
             rates = [flagged[~is_benign[test]].mean(), flagged[is_benign[test]].mean()]
             runs.setdefault(family, []).append(rates)
     runs["mean"] = np.mean(list(runs.values()), axis=0)
-    return [[family, *map(cell, np.transpose(rates))] for family, rates in runs.items()]
+    return [[family, *map(over_seeds, np.transpose(rates))] for family, rates in runs.items()]
 
 
 def main():

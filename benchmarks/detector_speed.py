@@ -5,9 +5,8 @@ All are given the same numeric matrix. CPU time counts every thread.
     python benchmarks/detector_speed.py
 """
 
-import time
-
 import numpy as np
+from common import fastest
 from lightgbm import LGBMClassifier
 from sklearn.ensemble import RandomForestClassifier
 from xgboost import XGBClassifier
@@ -21,18 +20,8 @@ ROWS = 200_000
 POOL = 100_000
 
 
-def timed(call, *arguments, repeats=1):
-    """The least wall-clock and CPU seconds of a call."""
-    times = []
-    for _ in range(repeats):
-        wall, cpu = time.perf_counter(), time.process_time()
-        call(*arguments)
-        times.append([time.perf_counter() - wall, time.process_time() - cpu])
-    return np.min(times, axis=0)
-
-
-def cells(seconds):
-    return [f"{value:.2f}" for value in seconds]
+def cells(seconds, scale=1):
+    return f"{scale * seconds.wall:.2f}", f"{scale * seconds.cpu:.2f}"
 
 
 def main():
@@ -53,9 +42,9 @@ def main():
     }
     rows = []
     for name, model in contenders.items():
-        fit = timed(model.fit, train, codes)
-        predict = timed(model.predict, test, repeats=3) * per_million
-        rows.append([name, *cells(fit), *cells(predict)])
+        fit = fastest(model.fit, train, codes)
+        predict = fastest(model.predict, test, repeats=3)
+        rows.append([name, *cells(fit), *cells(predict, per_million)])
     header = ["Model", "Fit (s)", "CPU s", "Predict a million rows (s)", "CPU s"]
     print(markdown_table(header, rows), end="\n\n")
 
@@ -65,11 +54,11 @@ def main():
     def next_batch():
         AdaptiveDetector.from_detector(base).teach(*verdicts).query(frame[:POOL])
 
-    steps = {"`assess`, a million rows with text": timed(model.assess, frame, repeats=3)}
-    steps["The same after 200 verdicts"] = timed(model.teach(*verdicts).assess, frame, repeats=3)
-    rows = [[name, *cells(seconds * per_million)] for name, seconds in steps.items()]
+    steps = {"`assess`, a million rows with text": fastest(model.assess, frame, repeats=3)}
+    steps["The same after 200 verdicts"] = fastest(model.teach(*verdicts).assess, frame, repeats=3)
+    rows = [[name, *cells(seconds, per_million)] for name, seconds in steps.items()]
     rows.append(
-        [f"`teach` 200 verdicts, `query` {POOL:,} rows", *cells(timed(next_batch, repeats=3))]
+        [f"`teach` 200 verdicts, `query` {POOL:,} rows", *cells(fastest(next_batch, repeats=3))]
     )
     print(markdown_table(["Step", "Seconds", "CPU s"], rows))
 

@@ -9,7 +9,6 @@ Needs Debian's nfdump, the `bench` extra, and a Unix.
 """
 
 import argparse
-import os
 import shutil
 import struct
 import subprocess
@@ -19,6 +18,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+from common import DATA, print_header, print_row
 
 from tocsin.flows import ReadReport
 from tocsin.flows.capture._container import Container
@@ -72,7 +72,7 @@ def write_capture(path: Path, mix: str, packets: int) -> None:
     if mix == "flood":
         write_flood(path, packets)
         return
-    root = Path(os.environ["TOCSIN_DATA"]) / "captures"
+    root = DATA / "captures"
     captures = [
         read_frames(file) for kind in MIXES[mix] for file in sorted((root / kind).iterdir())
     ]
@@ -128,8 +128,7 @@ def main() -> None:
     parser.add_argument("--runs", type=int, default=3, help="the fastest counts")
     options = parser.parse_args()
     tocsin = [shutil.which("tocsin"), "flows"]
-    print("| Mix | Tool | Packets | Seconds | CPU seconds | M packets/s | Peak MB |")
-    print("|---|---|--:|--:|--:|--:|--:|")
+    print_header("Mix", "Tool", "Packets", "Seconds", "CPU seconds", "M packets/s", "Peak MB")
     for mix in options.mix:
         with tempfile.TemporaryDirectory() as scratch:
             out, folder = Path(scratch), options.folder or Path(scratch)
@@ -153,8 +152,8 @@ def main() -> None:
                     while file.read(1 << 20):
                         pass
                 wall, cpu, memory = min(run(command) for _ in range(runs))
-                figures = f"{wall:.2f} | {cpu:.2f} | {size / wall / 1e6:.2f} | {memory:.0f}"
-                print(f"| {mix} | {name} | {size:,} | {figures} |", flush=True)
+                figures = (f"{it:.2f}" for it in (wall, cpu, size / wall / 1e6))
+                print_row(mix, name, f"{size:,}", *figures, f"{memory:.0f}")
 
 
 if __name__ == "__main__":

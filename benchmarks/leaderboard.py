@@ -12,18 +12,18 @@ import json
 import warnings
 from pathlib import Path
 
+from common import publish
 from lightgbm import LGBMClassifier
 from xgboost import XGBClassifier
 
 from tocsin.evaluation import datasets, evaluate
 from tocsin.evaluation.metrics import METRICS
-from tocsin.files import replace_section, replacing
+from tocsin.files import replacing
 from tocsin.learn import METHODS, TableClassifier
 from tocsin.outputs.evaluation import figure
 from tocsin.text import markdown_table
 
 MEASURED = Path(__file__).with_suffix(".json")
-PAGE = Path(__file__).parents[1] / "docs" / "results.md"
 
 PEERS = {
     "LightGBM": TableClassifier(LGBMClassifier(class_weight="balanced", n_jobs=1, verbose=-1)),
@@ -109,11 +109,13 @@ def main():
         arguments = task(name) if due else None
         for method in due:
             board["split"], board["rows"][method] = measure(method, arguments)
-            print(f"{name}, {method}: macro-F1", figure("", *board["rows"][method]["macro_f1"]))
+            print(
+                f"{name}, {method}: macro-F1",
+                figure("macro_f1", *board["rows"][method]["macro_f1"]),
+            )
             with replacing(MEASURED) as draft:
                 draft.write_text(json.dumps(measured) + "\n")
-    replace_section(PAGE, "leaderboard", section(measured))
-    print(section(measured))
+    publish("leaderboard", section(measured))
 
 
 if __name__ == "__main__":

@@ -3,8 +3,9 @@
 import sys
 from pathlib import Path
 
+from common import publish
+
 from tocsin.evaluation.papers import PAPERS
-from tocsin.files import replace_section
 from tocsin.outputs.papers import ResultsFolder, as_markdown
 
 if __name__ == "__main__":
@@ -13,5 +14,4 @@ if __name__ == "__main__":
     stored = ResultsFolder(Path(sys.argv[1])).stored()
     if lacking := set(PAPERS) - {it.paper for it in stored if not it.quick}:
         sys.exit(f"{sys.argv[1]}: has no full run of {', '.join(sorted(lacking))}")
-    replace_section(Path(__file__).parents[1] / "docs/results.md", "papers", as_markdown(stored))
-    print(as_markdown(stored))
+    publish("papers", as_markdown(stored))

@@ -8,24 +8,20 @@ records against the one that `sources.tsv` states, or else against a count of it
 
 import csv
 import gzip
-import os
 import re
 from collections import Counter
 from pathlib import Path
 
 import polars as pl
+from common import DATA, print_header, print_row
 
 from tocsin.errors import InputError
 from tocsin.flows import open_inputs, read_flows
 
-DATA = Path(os.environ["TOCSIN_DATA"])
-
 
 def compare_sensors() -> None:
-    print(
-        "| Source | Flows | Difference | Distinct 5-tuples | Difference | IP bytes | Difference |"
-    )
-    print("|---" * 7 + "|")
+    measures = ("Flows", "Distinct 5-tuples", "IP bytes")
+    print_header("Source", *(heading for it in measures for heading in (it, "Difference")))
     reference = None
     for path in [*DATA.glob("captures/benign/*alexa*"), *sorted(DATA.glob("logs/*alexa*"))]:
         flows = read_flows(path)
@@ -35,8 +31,10 @@ def compare_sensors() -> None:
             flows.select((pl.col("src_bytes") + pl.col("dst_bytes")).sum()).item(),
         )
         reference = reference or figures
-        cells = (f"{it:,} | {it / of - 1:+.2%}" for it, of in zip(figures, reference, strict=True))
-        print(f"| {flows['sensor'][0]} | {' | '.join(cells)} |")
+        cells = [flows["sensor"][0]]
+        for figure, of_capture in zip(figures, reference, strict=True):
+            cells += [f"{figure:,}", f"{figure / of_capture - 1:+.2%}"]
+        print_row(*cells)
 
 
 def expected_records(path: Path, note: str) -> int | None:

@@ -10,19 +10,17 @@ the best of three runs, with imports done and the file in the page cache.
 import argparse
 import gzip
 import lzma
-import os
 import re
 import tempfile
-import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
 import polars as pl
+from common import DATA, fastest, print_header, print_row
 
 from tocsin.flows import open_inputs, read_flows, write_flows
 
-DATA = Path(os.environ["TOCSIN_DATA"])
 ZEEK = "networks/host-truth/rita-http-beacon-3days.conn.log.gz"
 ADDRESS = re.compile(rb'(?<=[\t," >])\d+\.\d+(?=\.\d+\.\d+[\t," <])|^\d+\.\d+(?=\.\d+\.\d+,)', re.M)
 
@@ -131,34 +129,22 @@ def read(path: Path, count: int) -> None:
         raise SystemExit(f"not read in full: {report}")
 
 
-def best(function: Callable[[], object]) -> tuple[float, float]:
-    """Seconds on the clock and on the processors."""
-    runs = []
-    for _ in range(3):
-        wall, cpu = time.perf_counter(), time.process_time()
-        function()
-        runs.append((time.perf_counter() - wall, time.process_time() - cpu))
-    return min(wall for wall, _ in runs), min(cpu for _, cpu in runs)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(CASES))
     parser.add_argument("--records", type=int, default=1_000_000)
     options = parser.parse_args()
-    print("| File | MB | Tocsin (s) | Polars (s) | Ratio | Ratio of CPU time |")
-    print("|---" * 6 + "|")
+    print_header("File", "MB", "Tocsin (s)", "Polars (s)", "Ratio", "Ratio of CPU time")
     for name in options.names or CASES:
         make, bare = CASES[name]
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, name)
             make(path, options.records)
-            ours, theirs = best(partial(read, path, options.records)), best(partial(bare, path))
-            print(
-                f"| {name} | {path.stat().st_size / 1e6:.0f} | {ours[0]:.2f} | {theirs[0]:.2f} "
-                f"| {ours[0] / theirs[0]:.1f} | {ours[1] / theirs[1]:.1f} |",
-                flush=True,
-            )
+            ours = fastest(read, path, options.records, repeats=3)
+            theirs = fastest(bare, path, repeats=3)
+            seconds = (f"{it.wall:.2f}" for it in (ours, theirs))
+            ratios = f"{ours.wall / theirs.wall:.1f}", f"{ours.cpu / theirs.cpu:.1f}"
+            print_row(name, f"{path.stat().st_size / 1e6:.0f}", *seconds, *ratios)
 
 
 if __name__ == "__main__":

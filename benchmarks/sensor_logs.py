@@ -14,6 +14,8 @@ import sys
 import tempfile
 from pathlib import Path
 
+from common import DATA, print_header, print_row
+
 from tocsin.errors import InputError
 from tocsin.flows import read_flows
 
@@ -68,8 +70,7 @@ def summary(path: Path) -> str:
 def main(out: Path, captures: list[Path]) -> None:
     sensors = [sensor for sensor in SENSORS if shutil.which(sensor.__name__)]
     names = [sensor.__name__ for sensor in sensors]
-    print("| Flows / IP bytes | Capture |", " | ".join(names), "|")
-    print("|---" * (len(sensors) + 2) + "|")
+    print_header("Flows / IP bytes", "Capture", *names)
     for capture in captures:
         cells = [capture.stem, summary(capture)]
         for sensor in sensors:
@@ -78,14 +79,11 @@ def main(out: Path, captures: list[Path]) -> None:
             with tempfile.TemporaryDirectory() as work:
                 log.write_bytes(sensor(capture, Path(work)))
             cells.append(summary(log))
-        print("|", " | ".join(cells), "|", flush=True)
+        print_row(*cells)
 
 
 if __name__ == "__main__":
     if len(sys.argv) < 2:
         sys.exit(__doc__)
     given = [Path(name) for name in sys.argv[2:]]
-    main(
-        Path(sys.argv[1]),
-        given or sorted(Path(os.environ["TOCSIN_DATA"]).glob("captures/attack/*")),
-    )
+    main(Path(sys.argv[1]), given or sorted(DATA.glob("captures/attack/*")))

@@ -3,13 +3,13 @@
 import contextlib
 import io
 import statistics
-import sys
 import tempfile
 import time
 from pathlib import Path
 
 import corpus
 import polars as pl
+from common import run_parts
 from day_one import percent, rates
 
 from tocsin.cli import main
@@ -82,14 +82,14 @@ def mean(values):
     return statistics.mean(known) if known else None
 
 
-def networks(seeds=SEEDS):
+def networks():
     table = {}
     for network in corpus.NETWORKS:
         logs = [corpus.flows_of(path) for path in corpus.logs_of(network)]
         early = pl.col("end") < (pl.min("end") + pl.max("end")) / 2
         halves = [[it.filter(half) for it in logs] for half in (early, ~early)]
         results = []
-        for seed in seeds:
+        for seed in SEEDS:
             model = corpus.build({network}, seed)
             (whole, unanswered), (later, _) = trial(model, logs, logs), trial(model, *halves)
             results.append(
@@ -138,6 +138,4 @@ def latency():
 
 
 if __name__ == "__main__":
-    for part in (latency, networks):
-        if part.__name__ in (sys.argv[1:] or [part.__name__]):
-            part()
+    run_parts(latency, networks)

@@ -4,10 +4,10 @@ Scored on the rest of KDDTest+. Figures are percentages, mean ± standard deviat
 """
 
 import numpy as np
-import polars as pl
+from common import nsl_kdd, over_seeds, print_header, print_row
 from sklearn.model_selection import GridSearchCV
 from sklearn.svm import SVC
-from transfer_tasks import SEEDS, binary, nsl_kdd, percent, print_header, print_row, split_test_file
+from transfer_tasks import SEEDS, binary, pooled_svm, split_test_file
 
 from tocsin.learn import ACTrAdaBoost, BatSVM, TableClassifier, TrAdaBoost
 
@@ -21,8 +21,7 @@ def target_only(X, y, target, labels, seed):
 
 def pooled(X, y, target, labels, seed):
     rows = np.random.default_rng(seed).choice(len(X), POOLED_ROWS, replace=False)
-    both = pl.concat([X[rows], target], how="vertical_relaxed")
-    return TableClassifier(SVC()).fit(both, np.concatenate([y[rows], labels]))
+    return pooled_svm(X[rows], y[rows], target, labels)
 
 
 def bat_svm(X, y, target, labels, seed):
@@ -50,7 +49,7 @@ FIVE_CLASSES = ("ACTrAdaBoost", "BatSVM, target only")
 
 
 def run(method, *, label=binary, flip=False):
-    (X, families), (test, test_families) = nsl_kdd("KDDTrain+"), nsl_kdd("KDDTest+")
+    (X, families), (test, test_families) = nsl_kdd("train"), nsl_kdd("test")
     accuracies, queries = [], []
     for seed in SEEDS:
         y, truth = label(families), label(test_families)
@@ -62,17 +61,17 @@ def run(method, *, label=binary, flip=False):
         accuracies.append(model.score(test[rest], truth[rest]))
         queries.append(getattr(model, "n_queries_", 0))
     asked = f"{np.mean(queries):.0f}, at most {max(queries) / len(X):.2%}" if any(queries) else ""
-    print_row(method, percent(accuracies), asked)
+    print_row(method, over_seeds(accuracies), asked)
 
 
 if __name__ == "__main__":
     columns = "Method", "Accuracy", "Source labels asked for"
-    print_header("Attack or normal", *columns)
+    print_header(*columns, title="Attack or normal")
     for method in METHODS:
         run(method)
-    print_header("Half of the source's labels flipped", *columns)
+    print_header(*columns, title="Half of the source's labels flipped")
     for method in FLIPPED:
         run(method, flip=True)
-    print_header("Five classes", *columns)
+    print_header(*columns, title="Five classes")
     for method in FIVE_CLASSES:
         run(method, label=np.copy)

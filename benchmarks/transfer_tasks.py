@@ -1,22 +1,13 @@
-"""The NSL-KDD tasks and the table printing that the transfer benchmarks share."""
-
-import os
-from functools import cache
-from pathlib import Path
+"""What the transfer benchmarks share."""
 
 import numpy as np
+import polars as pl
+from common import nsl_kdd
+from sklearn.svm import SVC
 
-import tocsin
-from tocsin.evaluation.kdd import to_families
+from tocsin.learn import TableClassifier
 
 SEEDS = range(10)
-
-
-@cache
-def nsl_kdd(name):
-    """KDDTrain+ or KDDTest+, and each row's family."""
-    X, labels = tocsin.read_table(Path(os.environ["TOCSIN_DATA"], f"tables/nsl-kdd/{name}.txt.gz"))
-    return X, to_families(labels)
 
 
 def binary(families):
@@ -25,19 +16,11 @@ def binary(families):
 
 def split_test_file(seed, labelled=200):
     """Positions in KDDTest+ of the labelled target, and of the rest."""
-    order = np.random.default_rng(seed).permutation(len(nsl_kdd("KDDTest+")[0]))
+    order = np.random.default_rng(seed).permutation(len(nsl_kdd("test")[0]))
     return order[:labelled], order[labelled:]
 
 
-def percent(values):
-    return f"{100 * np.mean(values):.1f} ± {100 * np.std(values):.1f}"
-
-
-def print_header(title, *columns):
-    print(f"\n{title}\n")
-    print_row(*columns)
-    print_row(*["---"] * len(columns))
-
-
-def print_row(*cells):
-    print("|", " | ".join(map(str, cells)), "|", flush=True)
+def pooled_svm(X, y, target, labels):
+    """The paper's SVMt: a default SVM, fitted on the source and the labelled target together."""
+    both = pl.concat([X, target], how="vertical_relaxed")
+    return TableClassifier(SVC()).fit(both, np.concatenate([y, labels]))

@@ -4,16 +4,16 @@ The source is 1,000 rows of KDDTrain+ and the target 1,000 of KDDTest+. Figures 
 mean ± standard deviation of 10 seeds. Name sections as arguments to run only those.
 """
 
-import sys
 import warnings
 from functools import cache
 
 import numpy as np
 import polars as pl
+from common import nsl_kdd, over_seeds, print_header, print_row, run_parts
 from sklearn.metrics import f1_score
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.tree import DecisionTreeClassifier
-from transfer_tasks import SEEDS, nsl_kdd, percent, print_header, print_row
+from transfer_tasks import SEEDS
 
 from tocsin import InputWarning
 from tocsin.evaluation.papers.zhao_tasks import MAIN_TASKS, by_information_gain, draw
@@ -35,7 +35,7 @@ METHODS = {
 @cache
 def most_informative(family, count):
     """The columns of highest information gain for a family, judged on KDDTrain+."""
-    rows = draw(*nsl_kdd("KDDTrain+"), family, np.random.default_rng(0), rows=1900)
+    rows = draw(*nsl_kdd("train"), family, np.random.default_rng(0), rows=1900)
     return by_information_gain(*rows)[:count]
 
 
@@ -52,9 +52,9 @@ def run(method, pair, share=0.5, layout=None, sort=False, **settings):
     results = []
     for seed in SEEDS:
         random = np.random.default_rng(seed)
-        X, y = draw(*nsl_kdd("KDDTrain+"), pair[0], random)
+        X, y = draw(*nsl_kdd("train"), pair[0], random)
         (target, truth), (new, new_truth) = (
-            draw(*nsl_kdd("KDDTest+"), pair[1], random, share) for _ in range(2)
+            draw(*nsl_kdd("test"), pair[1], random, share) for _ in range(2)
         )
         if sort:
             source_order, order = np.argsort(y, kind="stable"), np.argsort(truth, kind="stable")
@@ -78,25 +78,25 @@ def run(method, pair, share=0.5, layout=None, sort=False, **settings):
 
 def accuracy_row(name, method, **settings):
     accuracies = [run(method, pair, **settings)[:, 0] for pair in MAIN_TASKS]
-    return name, *map(percent, accuracies), f"{100 * np.mean(accuracies):.1f}"
+    return name, *map(over_seeds, accuracies), f"{100 * np.mean(accuracies):.1f}"
 
 
 def main_tasks():
-    print_header("Accuracy", "Method", *TITLES, "Mean", "Mean on a second draw")
+    print_header("Method", *TITLES, "Mean", "Mean on a second draw", title="Accuracy")
     for method in METHODS:
         fresh = np.mean([run(method, pair)[:, 2] for pair in MAIN_TASKS])
         print_row(*accuracy_row(method, method), f"{100 * fresh:.1f}")
 
 
 def base_learners():
-    print_header("Other base learners", "Method", *TITLES, "Mean")
+    print_header("Method", *TITLES, "Mean", title="Other base learners")
     for name, base in {"CART": DecisionTreeClassifier(), "kNN": KNeighborsClassifier()}.items():
         for method in ("CeHTL, contrast", NO_TRANSFER):
             print_row(*accuracy_row(f"{method}, {name}", method, estimator=base))
 
 
 def row_order():
-    print_header("Sorting the target by its true label", "Method", "Shuffled", "Sorted")
+    print_header("Method", "Shuffled", "Sorted", title="Sorting the target by its true label")
     for method in METHODS:
         print_row(method, accuracy_row("", method)[-1], accuracy_row("", method, sort=True)[-1])
     for method in ("HeTL", "HeMap"):
@@ -106,17 +106,19 @@ def row_order():
 
 def feature_sets():
     shared = [len(set.intersection(*map(set, columns_of(pair, "own")))) for pair in MAIN_TASKS]
-    print_header(f"20 source and 15 target columns, {shared} shared", "Method", *TITLES, "Mean")
+    print_header(
+        "Method", *TITLES, "Mean", title=f"20 source and 15 target columns, {shared} shared"
+    )
     for method in METHODS:
         print_row(*accuracy_row(method, method, layout="own"))
-    print_header("No column shared", "Method", *TITLES, "Mean")
+    print_header("Method", *TITLES, "Mean", title="No column shared")
     for method in ("CeHTL, centroid", "HeTL", "HeMap"):
         print_row(*accuracy_row(method, method, layout="disjoint"))
 
 
 def attack_shares():
     shares = (0.1, 0.2, 0.3, 0.4, 0.5)
-    print_header("Accuracy / F1, mean of the tasks", "Method", *(f"{s:.0%}" for s in shares))
+    print_header("Method", *(f"{s:.0%}" for s in shares), title="Accuracy / F1, mean of the tasks")
     for method in ("CeHTL, contrast", "CeHTL, centroid", "HeTL", NO_TRANSFER):
         means = [
             100 * np.mean([run(method, pair, s) for pair in MAIN_TASKS], (0, 1)) for s in shares
@@ -126,6 +128,4 @@ def attack_shares():
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", InputWarning)
-    for section in (main_tasks, base_learners, row_order, feature_sets, attack_shares):
-        if section.__name__ in sys.argv[1:] or not sys.argv[1:]:
-            section()
+    run_parts(main_tasks, base_learners, row_order, feature_sets, attack_shares)

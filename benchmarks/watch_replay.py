@@ -22,13 +22,13 @@ from collections import Counter
 from pathlib import Path
 
 import corpus
+from common import print_header, print_row
 
 import tocsin
 from tocsin.demo import write_zeek
 from tocsin.features.traits import END
 from tocsin.flows import Stream, decompressed
 from tocsin.site import Site
-from tocsin.text import markdown_table
 
 WATCH = [sys.executable, "-m", "tocsin", "watch"]
 PIECES, ROTATIONS, KILLS = 24, 6, 2
@@ -144,7 +144,7 @@ def main():
     cases = [(path, "log") for path in sorted(corpus.DATA.glob("networks/*/*"))]
     cases += [(it[0], way) for it in corpus.attack_captures() for way in ("log", "pipe")]
     header = ("Input", "As", "detect", "watch", "Same", "And severity, flows", "Unreported")
-    print(markdown_table((*header, "Repeated", "Superseded (medium or high)"), []))
+    print_header(*header, "Repeated", "Superseded (medium or high)")
     for path, way in cases:
         if options.names and not any(name in path.name for name in options.names):
             continue
@@ -156,7 +156,7 @@ def main():
             else:
                 path, *log = as_log(path, folder)
                 replay_log(*log, folder, rng)
-            print("|", " | ".join(map(str, (name, way, *compare(path, folder)))), "|", flush=True)
+            print_row(name, way, *compare(path, folder))
             if options.keep:
                 shutil.copytree(folder, options.keep / f"{name}-{way}", dirs_exist_ok=True)
 

@@ -16,10 +16,9 @@ import time
 import urllib.request
 from pathlib import Path
 
+from common import print_header, print_row
 from detect_speed import FLOWS, prepare
 from watch_replay import start
-
-from tocsin.text import markdown_table
 
 RATE = 100_000
 SCANS = 10
@@ -156,11 +155,11 @@ def main():
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         prepare(logs := options.folder or Path(scratch))
-        print(markdown_table(("What", "Measured"), []))
+        print_header("What", "Measured")
         for name in options.parts:
             with tempfile.TemporaryDirectory() as folder:
                 for row in parts[name](logs, Path(folder)):
-                    print("|", " | ".join(row), "|", flush=True)
+                    print_row(*row)
 
 
 if __name__ == "__main__":

@@ -13,6 +13,7 @@ from pathlib import Path
 from urllib.request import ProxyHandler, build_opener
 
 import polars as pl
+from common import print_header, print_row
 
 import tocsin
 from tocsin.demo import generate_office
@@ -58,7 +59,7 @@ def time_pages(url: str, incident: str) -> dict[str, list[float]]:
         visit("List of incidents", "/")
         visit("Search by words", "/?q=scan+ports")
         visit("Search by network", "/?q=10.50.3.0/24")
-        visit("History", "/verdicts")
+        visit("List of verdicts", "/verdicts")
         page = visit("One incident", f"/incidents/{incident}")
         form = f"{field(page, 'scope')}&verdict={('benign', 'attack')[number % 2]}"
         visit("A verdict on an incident, with retraining", f"/incidents/{incident}", form)
@@ -77,11 +78,9 @@ def main() -> None:
             finally:
                 server.terminate()
     print(f"{len(flows):,} flows, {len(incidents):,} incidents\n")
-    print("| Request | Median (ms) | Slowest (ms) |\n|---|---|---|")
+    print_header("Request", "Median (ms)", "Slowest (ms)")
     for label, seconds in times.items():
-        print(
-            f"| {label} | {1000 * statistics.median(seconds):,.0f} | {1000 * max(seconds):,.0f} |"
-        )
+        print_row(label, *(f"{1000 * of(seconds):,.0f}" for of in (statistics.median, max)))
 
 
 if __name__ == "__main__":

@@ -3,10 +3,10 @@
 TOCSIN_DATA=... python benchmarks/zeek_agreement.py
 """
 
-import os
 from pathlib import Path
 
 import polars as pl
+from common import DATA
 
 from tocsin.flows import read_flows
 
@@ -61,7 +61,7 @@ def compare(folder: Path) -> pl.DataFrame:
 
 
 def main() -> None:
-    rows = compare(Path(os.environ["TOCSIN_DATA"]) / "zeek-reference")
+    rows = compare(DATA / "zeek-reference")
     both = rows.filter("tocsin", "zeek")
     print(f"{len(both)} of Zeek's {rows['zeek'].sum()} connections match in {', '.join(COMPARED)}")
     pl.Config(tbl_rows=-1, tbl_cols=-1, tbl_width_chars=200, tbl_hide_column_data_types=True)

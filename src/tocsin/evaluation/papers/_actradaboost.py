@@ -26,15 +26,10 @@ from tocsin.evaluation.papers._actradaboost_bench import (
     unaided,
 )
 from tocsin.evaluation.papers._claims import CLEAR_GAIN, TOLERANCE, Gain, printed, reaches
-from tocsin.evaluation.papers._exhibits import (
-    ON_A_SAMPLE,
-    lost_figure,
-)
+from tocsin.evaluation.papers._exhibits import ON_A_SAMPLE, lost_figure
 from tocsin.evaluation.papers._lab import Lab
 from tocsin.evaluation.papers._rows import NORMAL
-from tocsin.evaluation.papers._trials import (
-    means,
-)
+from tocsin.evaluation.papers._trials import means
 from tocsin.evaluation.papers.findings import (
     AS_PRINTED,
     DEFAULT_DETECTOR,

@@ -10,13 +10,7 @@ from tocsin.evaluation.metrics import Confusion
 from tocsin.evaluation.papers._actradaboost_data import Domains
 from tocsin.evaluation.papers._lab import Lab
 from tocsin.evaluation.papers._rows import Rows
-from tocsin.evaluation.papers._trials import (
-    Trial,
-    confuse,
-    estimator,
-    rates,
-    trial,
-)
+from tocsin.evaluation.papers._trials import Trial, confuse, estimator, rates, trial
 from tocsin.evaluation.papers.findings import AS_PRINTED, DEFAULT_DETECTOR, LEAKY, OURS
 from tocsin.evaluation.timing import timed
 from tocsin.learn import ACTrAdaBoost, BatSVM, TableClassifier, TrAdaBoost

@@ -7,9 +7,7 @@ import polars as pl
 
 from tocsin.evaluation import datasets
 from tocsin.evaluation.families import to_families
-from tocsin.evaluation.papers._exhibits import (
-    CLASS_NAMES,
-)
+from tocsin.evaluation.papers._exhibits import CLASS_NAMES
 from tocsin.evaluation.papers._lab import Lab
 from tocsin.evaluation.papers._rows import NORMAL, Rows
 from tocsin.flows import Paths, open_inputs, read_flows

@@ -22,19 +22,10 @@ from tocsin.evaluation.papers._cirafid_tables import (
     printed_confusion,
 )
 from tocsin.evaluation.papers._claims import CLEAR_GAIN, TOLERANCE, Gain, printed, reaches
-from tocsin.evaluation.papers._exhibits import (
-    ON_A_SAMPLE,
-    marked,
-    row_counts,
-)
+from tocsin.evaluation.papers._exhibits import ON_A_SAMPLE, marked, row_counts
 from tocsin.evaluation.papers._lab import Lab
 from tocsin.evaluation.papers._rows import Rows
-from tocsin.evaluation.papers._trials import (
-    estimator,
-    normal_as_positive,
-    rates,
-    trial,
-)
+from tocsin.evaluation.papers._trials import estimator, normal_as_positive, rates, trial
 from tocsin.evaluation.papers.findings import (
     AS_PRINTED,
     DEFAULT_DETECTOR,

@@ -7,21 +7,10 @@ import numpy as np
 
 from tocsin.evaluation.metrics import Confusion
 from tocsin.evaluation.papers._claims import printed
-from tocsin.evaluation.papers._exhibits import (
-    CLASS_NAMES,
-)
+from tocsin.evaluation.papers._exhibits import CLASS_NAMES
 from tocsin.evaluation.papers._rows import NORMAL
-from tocsin.evaluation.papers._trials import (
-    normal_as_positive,
-    rates,
-)
-from tocsin.evaluation.papers.findings import (
-    DEFAULT_DETECTOR,
-    LEAKY,
-    PRINTED,
-    QUOTED,
-    Exhibit,
-)
+from tocsin.evaluation.papers._trials import normal_as_positive, rates
+from tocsin.evaluation.papers.findings import DEFAULT_DETECTOR, LEAKY, PRINTED, QUOTED, Exhibit
 
 #: For each method and way of running it, a confusion matrix a seed.
 Runs = dict[tuple[str, str], list[Confusion]]

@@ -9,19 +9,10 @@ import numpy as np
 from tocsin.evaluation import kdd
 from tocsin.evaluation.metrics import Confusion
 from tocsin.evaluation.papers._claims import TOLERANCE, printed, reaches
-from tocsin.evaluation.papers._exhibits import (
-    CLASS_NAMES,
-    row_counts,
-)
+from tocsin.evaluation.papers._exhibits import CLASS_NAMES, row_counts
 from tocsin.evaluation.papers._lab import Lab
 from tocsin.evaluation.papers._rows import Rows
-from tocsin.evaluation.papers._trials import (
-    Trial,
-    confuse,
-    estimator,
-    rates,
-    trial,
-)
+from tocsin.evaluation.papers._trials import Trial, confuse, estimator, rates, trial
 from tocsin.evaluation.papers.findings import (
     AS_PRINTED,
     DEFAULT_DETECTOR,

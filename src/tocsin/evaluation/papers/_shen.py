@@ -37,11 +37,7 @@ from tocsin.evaluation.papers._shen_bench import (
     Bench,
     Split,
 )
-from tocsin.evaluation.papers._trials import (
-    confuse,
-    means,
-    normal_as_positive,
-)
+from tocsin.evaluation.papers._trials import confuse, means, normal_as_positive
 from tocsin.evaluation.papers.findings import (
     AS_PRINTED,
     DEFAULT_DETECTOR,

@@ -8,9 +8,7 @@ import numpy as np
 from tocsin.evaluation.papers._lab import Lab
 from tocsin.evaluation.papers._rows import Rows
 from tocsin.evaluation.papers._trials import Trial, estimator, normal_as_positive, trial
-from tocsin.evaluation.papers.findings import (
-    DEFAULT_DETECTOR,
-)
+from tocsin.evaluation.papers.findings import DEFAULT_DETECTOR
 from tocsin.learn import PCALDABayes
 
 N_COLUMNS, BEST_DIMENSIONS = 41, 8

@@ -7,16 +7,9 @@ import numpy as np
 import polars as pl
 
 from tocsin.evaluation.papers._claims import CLEAR_GAIN, TOLERANCE, Gain, reaches
-from tocsin.evaluation.papers._exhibits import (
-    CLASS_NAMES,
-    ROC_AXES,
-    lost_figure,
-    roc_points,
-)
+from tocsin.evaluation.papers._exhibits import CLASS_NAMES, ROC_AXES, lost_figure, roc_points
 from tocsin.evaluation.papers._lab import Lab
-from tocsin.evaluation.papers._trials import (
-    means,
-)
+from tocsin.evaluation.papers._trials import means
 from tocsin.evaluation.papers._zhao_bench import (
     BASES,
     CONTRAST,

@@ -14,16 +14,10 @@ from sklearn.tree import DecisionTreeClassifier
 
 from tocsin.evaluation import kdd
 from tocsin.evaluation.metrics import ATTACK, Curve, attack_scores
-from tocsin.evaluation.papers._exhibits import (
-    CLASS_NAMES,
-)
+from tocsin.evaluation.papers._exhibits import CLASS_NAMES
 from tocsin.evaluation.papers._lab import Lab
 from tocsin.evaluation.papers._rows import NORMAL, Rows
-from tocsin.evaluation.papers._trials import (
-    estimator,
-    rates,
-    trial,
-)
+from tocsin.evaluation.papers._trials import estimator, rates, trial
 from tocsin.evaluation.papers.findings import DEFAULT_DETECTOR, LEAKY
 from tocsin.evaluation.papers.zhao_tasks import by_information_gain, draw
 from tocsin.learn import CORAL, TCA, CeHTL, HeMap, HeTL, TableClassifier
