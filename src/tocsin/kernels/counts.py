@@ -6,6 +6,8 @@ Nothing here checks bounds: callers do.
 import numba
 import numpy as np
 
+_BLOCK = 64  # rows
+
 
 @numba.njit(cache=True, nogil=True)
 def find_slots(
@@ -15,16 +17,25 @@ def find_slots(
 
     NaN exceeds nothing, so it takes the column's first slot, as does a value above them all.
     """
-    for row in range(X.shape[0]):
+    # The binary searches of a block of rows advance in step, so the processor overlaps them.
+    values, found = np.empty(_BLOCK, np.float64), np.empty(_BLOCK, np.int64)
+    for start in range(0, len(X), _BLOCK):
+        block, out = X[start : start + _BLOCK], slots[start : start + _BLOCK]
         for column in range(X.shape[1]):
-            value = X[row, column]
-            slot, end = first_slot[column], first_slot[column + 1]
-            size = end - slot
+            first, end = first_slot[column], first_slot[column + 1]
+            for row in range(len(block)):
+                values[row], found[row] = block[row, column], first
+            size = end - first
             while size > 1:
                 half = size >> 1
-                slot += half * (value > upper_bound[np.uint64(slot + half - 1)])
+                for row in range(len(block)):
+                    found[row] += half * (
+                        values[row] > upper_bound[np.uint64(found[row] + half - 1)]
+                    )
                 size -= half
-            slots[row, column] = first_slot[column] if value > upper_bound[slot] else slot
+            highest = upper_bound[end - 1]
+            for row in range(len(block)):
+                out[row, column] = first if values[row] > highest else found[row]
 
 
 @numba.njit(cache=True, nogil=True)
@@ -53,6 +64,20 @@ def sum_evidence(
             for column in range(slots.shape[1]):
                 total += evidence[slots[row, column]]
             scores[row, label[entry]] = total
+
+
+@numba.njit(cache=True, nogil=True)
+def sum_all_evidence(slots: np.ndarray, by_slot: np.ndarray, totals: np.ndarray) -> None:
+    """Add to `totals`, shape (rows, entries), the evidence for every entry.
+
+    `by_slot` is (slots, entries), so that one instruction adds to many of them.
+    """
+    for row in range(slots.shape[0]):
+        total = totals[row]
+        for column in range(slots.shape[1]):
+            evidence = by_slot[slots[row, column]]
+            for entry in range(len(total)):
+                total[entry] += evidence[entry]
 
 
 @numba.njit(cache=True, nogil=True)

@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from tocsin.kernels.detector_layer import FIRST_REACH, Opinion
-from tocsin.kernels.detector_space import Space, draw, gaps, nearest, row_keys, squared_distances
+from tocsin.kernels.detector_space import Space, draw, gaps, nearest, squared_distances
+from tocsin.kernels.row_hash import row_keys
 
 CANDIDATES = 2000  # rows compared pair by pair
 ROUND = 100  # questions taken from one set of candidates

@@ -1,6 +1,6 @@
-"""The space in which the default detector compares rows: scaling, identity and clustering."""
+"""The space in which the default detector compares rows: scaling, sampling and clustering."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numba
 import numpy as np
@@ -10,6 +10,7 @@ _INDICATORS = 64
 _ONE = 0x3F800000  # the bits of float32(1)
 _OCTAVE = 2.0**23  # how far those bits move when the number doubles
 _UNSEEN = np.float32(2**20)  # a code beyond the rarest category's
+_KMEANS_ROUNDS = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,15 +43,15 @@ class Space:
         ends = np.nan_to_num([np.fmin.reduce(matrix), np.fmax.reduce(matrix)])
         largest = np.abs(ends).max(axis=0)
         unit = np.where(largest > 0, np.clip(largest, 1e-20, 1), ones)
-        low, high = cls(is_text, unit, zeros, ones, zeros, ones).positions(ends)
-        width = np.where(high > low, high - low, ones)
+        # The scale is found in three steps, each measuring with what the last has found.
+        space = cls(is_text, unit, low=zeros, width=ones, centre=zeros, spread=ones)
+        low, high = space.positions(ends)
+        space = replace(space, low=low, width=np.where(high > low, high - low, ones))
         sample = matrix[:: 1 + len(matrix) // 20_000]
-        positions = np.ma.masked_invalid(
-            cls(is_text, unit, low, width, zeros, ones).positions(sample)
-        )
+        positions = np.ma.masked_invalid(space.positions(sample))
         centre = positions.mean(axis=0).filled(0).astype(np.float32)
         spread = np.maximum(positions.std(axis=0).filled(0), 0.05).astype(np.float32)
-        return cls(is_text, unit, low, width, centre, spread)
+        return replace(space, centre=centre, spread=spread)
 
     def positions(self, matrix: np.ndarray) -> np.ndarray:
         """Place encoded rows. Missing values stay NaN."""
@@ -113,14 +114,6 @@ def _place(
             positions[row, column] = position if value == value else value
 
 
-def row_keys(matrix: np.ndarray) -> np.ndarray:
-    """A 64-bit hash of each row, by which equal rows are found and put in a fixed order."""
-    # Adding zero turns -0 into 0, and fmin gives every NaN the same bits.
-    bits = np.fmin(matrix + np.float32(0), np.float32(np.inf)).view(np.uint32)
-    factors = np.random.PCG64(0).random_raw(matrix.shape[1]) | np.uint64(1)
-    return np.einsum("ij,j->i", bits, factors)
-
-
 def draw(weight: np.ndarray, size: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     """Pick at most `size` distinct rows, favouring heavy ones, and the weight each stands for."""
     rows = np.flatnonzero(weight > 0)
@@ -145,9 +138,7 @@ def gaps(points: np.ndarray, others: np.ndarray) -> np.ndarray:
     return np.sqrt(squared_distances(others, points).min(axis=0, initial=np.inf))
 
 
-def cluster(
-    points: np.ndarray, weight: np.ndarray, k: int, rng: np.random.Generator, rounds: int = 5
-) -> np.ndarray:
+def cluster(points: np.ndarray, weight: np.ndarray, k: int, rng: np.random.Generator) -> np.ndarray:
     """Weighted k-means, seeded as k-means++ is. Gives each point's group, of at most k."""
     seeds = np.empty((0, points.shape[1]), np.float32)
     gap = np.full(len(points), np.inf)
@@ -157,7 +148,7 @@ def cluster(
         new = points[draw(chance, min(1 + len(seeds) // 8, k - len(seeds)), rng)[0]]
         gap = np.minimum(gap, squared_distances(points, new).min(axis=1))
         seeds = np.vstack([seeds, new])
-    for _ in range(rounds):
+    for _ in range(_KMEANS_ROUNDS):
         groups = nearest(points, seeds)
         groups = np.unique(groups, return_inverse=True)[1]
         seeds = group_means(points, weight, groups)

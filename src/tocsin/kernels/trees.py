@@ -30,7 +30,7 @@ class Trees:
 
     roots: np.ndarray
     column: np.ndarray
-    threshold: np.ndarray  # float32 or float64; rows are compared at this precision
+    threshold: np.ndarray  # float32; rows are compared at this precision
     child: np.ndarray  # the left child, with the right one after it; at a leaf, ~(its number)
     missing_right: np.ndarray
 
@@ -41,7 +41,7 @@ class Trees:
             all(array.shape == (size,) for array in per_node)
             and self.roots.ndim == 1
             and self.roots.dtype == self.column.dtype == self.child.dtype == np.int32
-            and self.threshold.dtype in (np.float32, np.float64)
+            and self.threshold.dtype == np.float32
             and self.missing_right.dtype == np.bool_
         ):
             raise ValueError("the trees' arrays have the wrong shapes or types")
@@ -55,8 +55,8 @@ class Trees:
             raise ValueError("the trees' nodes do not form trees")
 
     @classmethod
-    def from_nodes(cls, trees: Iterable[Nodes], dtype: type = np.float32) -> "Trees":
-        """Lay out trees for rows of type `dtype`. Leaf values follow as `values[left < 0]`."""
+    def from_nodes(cls, trees: Iterable[Nodes]) -> "Trees":
+        """Lay out trees. Leaf values follow as `values[left < 0]`."""
         roots, parts = [], []
         first_node = first_leaf = 0
         for tree in trees:
@@ -69,7 +69,7 @@ class Trees:
             child[is_split] = first_node + lefts
             part = (
                 np.where(is_split, tree.column, 0).astype(np.int32),
-                _round_down(np.asarray(tree.threshold), dtype),
+                _round_down(np.asarray(tree.threshold)),
                 child.astype(np.int32),
                 ~np.asarray(tree.missing_left, bool),
             )
@@ -85,7 +85,7 @@ class Trees:
 
     def leaves(self, X: np.ndarray, which: slice = slice(None)) -> np.ndarray:
         """The leaf that each row reaches in each of the trees `which`, shape (rows, trees)."""
-        X = np.ascontiguousarray(X, self.threshold.dtype)
+        X = np.ascontiguousarray(X, np.float32)
         if X.ndim != 2 or X.shape[1] <= self.column.max(initial=-1):
             raise ValueError("the rows have fewer columns than the trees test")
         roots = np.ascontiguousarray(self.roots[which])
@@ -106,11 +106,11 @@ class Trees:
         return totals
 
 
-def _round_down(threshold: np.ndarray, dtype: type) -> np.ndarray:
-    """Narrow thresholds so that every value of type `dtype` still goes the same way."""
+def _round_down(threshold: np.ndarray) -> np.ndarray:
+    """Narrow thresholds so that every float32 value still goes the same way."""
     with np.errstate(over="ignore"):
-        narrow: np.ndarray = threshold.astype(dtype)
-    return np.where(narrow > threshold, np.nextafter(narrow, dtype(-np.inf)), narrow)
+        narrow = threshold.astype(np.float32)
+    return np.where(narrow > threshold, np.nextafter(narrow, np.float32(-np.inf)), narrow)
 
 
 @numba.njit(cache=True, nogil=True)

@@ -6,7 +6,8 @@ import numpy as np
 
 from tocsin.kernels.detector_base import Base, Tail, family_shares, is_split
 from tocsin.kernels.detector_profile import to_bins
-from tocsin.kernels.detector_space import Space, row_keys
+from tocsin.kernels.detector_space import Space
+from tocsin.kernels.row_hash import row_keys
 from tocsin.learn._adaptive_groups import fit_profile, fit_prototypes
 from tocsin.learn._adaptive_trees import fit_booster, fit_forest
 

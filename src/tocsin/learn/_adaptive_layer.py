@@ -6,7 +6,8 @@ from sklearn.tree import ExtraTreeClassifier
 
 from tocsin.kernels.detector_base import Base, Forest
 from tocsin.kernels.detector_layer import ATTACK_PROTOTYPE, BENIGN_PROTOTYPE, FIRST_REACH, Layer
-from tocsin.kernels.detector_space import gaps, row_keys
+from tocsin.kernels.detector_space import gaps
+from tocsin.kernels.row_hash import row_keys
 from tocsin.learn._export import export_splits
 
 TREES = 64

@@ -43,12 +43,12 @@ class _BayesTree(RulesMixin, DiscreteBayes):
         self.models_ = BayesModels.joined(list(fitted.values()) or [learner.fit(binned)])
 
     def _proba(self, X: np.ndarray) -> np.ndarray:
-        slots = self.discretiser_.transform(X)
-
         def judge(nodes: np.ndarray, rows: np.ndarray) -> np.ndarray:
             proba, model = self.tree_.shares(nodes), self.node_model_[nodes]
             mixed = model >= 0
-            proba[mixed] = self.models_.posterior(slots[rows[mixed]], model[mixed])
+            if mixed.any():
+                slots = self.discretiser_.transform(X[rows[mixed]])
+                proba[mixed] = self.models_.posterior(slots, model[mixed])
             return proba
 
         return self.tree_.predict_proba(X, judge)
@@ -107,6 +107,7 @@ class NBDTAID(_BayesTree):
         return super().fit(X, y)
 
     def _fit(self, data: Training) -> None:
+        # With the heaviest first, the first row of each set of equals has their commonest class.
         data = take(data, np.argsort(-data.weight, kind="stable"))
         data = take(data, np.unique(distinct(data.X)[1], return_index=True)[1])
         data.weight[:] = 1
@@ -232,25 +233,30 @@ class AdaptiveNBTree(_BayesTree):
         if size < self.min_split or not _errs(learner, binned):
             return None
         is_text = self.encoding_.is_text[columns]
-        splits = [Split.by_category(column, here.X[:, column]) for column in columns[is_text]]
         numeric = columns[~is_text]
         found = best_thresholds(here.X[:, numeric], here.y, here.weight)
+        splits = [Split.by_category(column, here.X[:, column]) for column in columns[is_text]]
         for at in np.flatnonzero(np.isfinite(found.gain)):
             splits.append(Split.at(numeric[at], [found.cut[at]]))
 
-        best, error = None, 1 - learner.accuracy_left_out(binned)
-        error_to_beat = error * (1 - self.min_improvement)
-        if self.look_ahead and error * size >= self.min_split and len(numeric):
+        error = 1 - learner.accuracy_left_out(binned)
+        best, error_to_beat = None, error * (1 - self.min_improvement)
+        for split in splits:
+            if len(split.high) > 1:
+                error_below = 1 - learner.accuracy_left_out(binned, _branches(split, here))
+                if error_below < error_to_beat - 1e-12:
+                    best, error_to_beat = split, error_below
+
+        if best is None and self.look_ahead and error * size >= self.min_split and len(numeric):
             # On noise every cut gains a little; it must pay for itself and for each class's share.
             at = found.gain.argmax()
             if found.gain[at] * size > (1 + learner.n_classes) * np.log2(size):
-                best = Split.at(numeric[at], [found.cut[at]])
-        for split in splits:
-            if len(split.high) > 1:
-                # While tests are compared, rows without a value go with the largest branch.
-                branch = split.branch(here.X[:, split.column])
-                branch[branch < 0] = np.bincount(branch + 1, here.weight)[1:].argmax()
-                error = 1 - learner.accuracy_left_out(binned, branch)
-                if error < error_to_beat - 1e-12:
-                    best, error_to_beat = split, error
+                return Split.at(numeric[at], [found.cut[at]])
         return best
+
+
+def _branches(split: Split, data: Training) -> np.ndarray:
+    """Each row's branch while tests are compared: a row without a value joins the largest."""
+    branch = split.branch(data.X[:, split.column])
+    branch[branch < 0] = np.bincount(branch + 1, data.weight)[1:].argmax()
+    return branch

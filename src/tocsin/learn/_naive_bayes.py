@@ -12,6 +12,8 @@ from tocsin.learn._input import Training
 from tocsin.learn._parameters import check_choice, check_count
 from tocsin.learn._rows import distinct, resample
 
+_BLOCK_ROWS = 1024  # whose scores under all of BoostedNB's models are held at a time
+
 
 class NaiveBayes(DiscreteBayes):
     """Naive Bayes on discretised columns. Missing and unseen values are left out of the product.
@@ -106,16 +108,20 @@ class IDNBC(DiscreteBayes):
         centres = self._seeds(binned)
         cluster = most_alike(binned.X, centres)[:, 0]
         for self.n_iter_ in range(1, self.max_iter + 1):  # noqa: B020
-            table = self.discretiser_.count(binned.X, cluster, binned.weight, len(centres))
-            starts = self.discretiser_.first_slot[:-1]
-            modes = [part.argmax(axis=1) for part in np.split(table, starts[1:], axis=1)]
-            centres = (starts + np.column_stack(modes)).astype(centres.dtype)
+            centres = self._modes(binned, cluster, len(centres))
             before, cluster = cluster, most_alike(binned.X, centres)[:, 0]
             if np.array_equal(before, cluster):
                 break
         occupied, cluster = np.unique(cluster, return_inverse=True)
         self.centres_ = centres[occupied]
         self.models_ = learner.fit(binned, cluster)
+
+    def _modes(self, binned: Training, cluster: np.ndarray, n_clusters: int) -> np.ndarray:
+        """Each cluster's commonest slot in each column."""
+        table = self.discretiser_.count(binned.X, cluster, binned.weight, n_clusters)
+        starts = self.discretiser_.first_slot[:-1]
+        modes = [part.argmax(axis=1) for part in np.split(table, starts[1:], axis=1)]
+        return (starts + np.column_stack(modes)).astype(binned.X.dtype)
 
     def _seeds(self, binned: Training) -> np.ndarray:
         """Draw rows that are unlike those drawn so far, as k-means++ does."""
@@ -224,8 +230,10 @@ class BoostedNB(DiscreteBayes):
     def _proba(self, X: np.ndarray) -> np.ndarray:
         slots = self.discretiser_.transform(X)
         first, place = distinct(slots)
-        slots, rows = slots[first], np.arange(len(first))
-        tally = np.zeros((len(rows), len(self.classes_)))
-        for model, votes in enumerate(self.votes_):
-            tally[rows, self.models_.predict(slots, np.full(len(rows), model))] += votes
+        tally = np.zeros((len(first), len(self.classes_)))
+        for start in range(0, len(first), _BLOCK_ROWS):
+            rows = np.arange(start, min(start + _BLOCK_ROWS, len(first)))
+            choices = self.models_.predict_each(slots[first[rows]])
+            for choice, votes in zip(choices, self.votes_, strict=True):
+                tally[rows, choice] += votes
         return (tally / self.votes_.sum())[place]

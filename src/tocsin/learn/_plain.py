@@ -110,12 +110,36 @@ class PlainNeighbors(PlainLearner):
         return self._search.predict_proba(X)
 
 
+def pairwise_terms(fitted: SVC) -> tuple[np.ndarray, np.ndarray]:
+    """An SVC's coefficients and intercepts for each pair of classes; positive favours the first."""
+    ends = np.cumsum(fitted.n_support_)
+    spans = [slice(end - n, end) for end, n in zip(ends, fitted.n_support_, strict=True)]
+    pairs = list(combinations(range(len(spans)), 2))
+    coefficients = np.zeros((ends[-1], len(pairs)))
+    for pair, (first, second) in enumerate(pairs):
+        coefficients[spans[first], pair] = fitted.dual_coef_[second - 1, spans[first]]
+        coefficients[spans[second], pair] = fitted.dual_coef_[first, spans[second]]
+    sign = -1 if len(pairs) == 1 else 1  # scikit-learn turns libsvm's round for two classes
+    return sign * coefficients, sign * fitted.intercept_
+
+
+def decision_values(margins: np.ndarray, n_classes: int) -> np.ndarray:
+    """What an SVC makes of its pairs' margins: each class's votes, plus under a third for ties."""
+    if n_classes == 2:
+        return -margins[:, 0]
+    members = np.eye(n_classes)
+    first, second = (members[side] for side in np.triu_indices(n_classes, 1))
+    votes = (margins >= 0) @ first + (margins < 0) @ second
+    total = margins @ (first - second)
+    return votes + total / (3 * (np.abs(total) + 1))
+
+
 @dataclass(eq=False, repr=False)
 class PlainSVM(PlainLearner):
     """libsvm's one-against-one machine, scored by matrix products and so faster than libsvm."""
 
     vectors: np.ndarray
-    coefficients: np.ndarray  # one column for each pair of classes; positive favours the first
+    coefficients: np.ndarray  # these two are `pairwise_terms`
     intercepts: np.ndarray
     kernel: dict[str, Any]
     break_ties: bool
@@ -124,28 +148,14 @@ class PlainSVM(PlainLearner):
 
     @classmethod
     def of(cls, fitted: SVC) -> "PlainSVM":
-        ends = np.cumsum(fitted.n_support_)
-        spans = [slice(end - n, end) for end, n in zip(ends, fitted.n_support_, strict=True)]
-        pairs = list(combinations(range(len(spans)), 2))
-        coefficients = np.zeros((ends[-1], len(pairs)))
-        for pair, (first, second) in enumerate(pairs):
-            coefficients[spans[first], pair] = fitted.dual_coef_[second - 1, spans[first]]
-            coefficients[spans[second], pair] = fitted.dual_coef_[first, spans[second]]
-        sign = -1 if len(pairs) == 1 else 1  # scikit-learn turns libsvm's round for two classes
         kernel = {
             "metric": fitted.kernel,
             "gamma": float(fitted._gamma),  # what "scale" came to is kept nowhere public
             "degree": fitted.degree,
             "coef0": fitted.coef0,
         }
-        return cls(
-            fitted.classes_,
-            fitted.support_vectors_,
-            sign * coefficients,
-            sign * fitted.intercept_,
-            kernel,
-            fitted.break_ties,
-        )
+        terms = pairwise_terms(fitted)
+        return cls(fitted.classes_, fitted.support_vectors_, *terms, kernel, fitted.break_ties)
 
     def __post_init__(self) -> None:
         if not 0 < len(self.vectors) == len(self.coefficients):
@@ -157,13 +167,7 @@ class PlainSVM(PlainLearner):
         for rows in gen_batches(len(X), max(1, _KERNEL_CELLS // len(self.vectors))):
             kernel = pairwise_kernels(X[rows], self.vectors, filter_params=True, **self.kernel)
             margins[rows] = kernel @ self.coefficients + self.intercepts
-        if len(self.classes_) == 2:
-            return -margins[:, 0]
-        members = np.eye(len(self.classes_))
-        first, second = (members[side] for side in np.triu_indices(len(members), 1))
-        votes = (margins >= 0) @ first + (margins < 0) @ second
-        total = margins @ (first - second)
-        return votes + total / (3 * (np.abs(total) + 1))
+        return decision_values(margins, len(self.classes_))
 
     def _support(self, X: np.ndarray) -> np.ndarray:
         if self.break_ties or len(self.classes_) == 2:

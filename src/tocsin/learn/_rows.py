@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from tocsin.kernels.row_hash import hash_bytes
 from tocsin.learn._input import Training
 
 _BLOCK = 8192
@@ -13,15 +14,15 @@ def distinct(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     Rows are compared by their bytes. Their order depends on their content alone.
     """
     matrix = np.ascontiguousarray(matrix)
-    words = matrix.view(f"u{min(matrix.itemsize, 4)}")
-    multipliers = np.random.PCG64(0).random_raw(words.shape[1]) | np.uint64(1)
-    blocks = range(0, len(words), _BLOCK)
-    order = np.argsort(np.concatenate([words[at : at + _BLOCK] @ multipliers for at in blocks]))
-    is_new = np.ones(len(words), bool)
-    for at in blocks:
-        rows = words[order[at : at + _BLOCK + 1]]
-        is_new[at + 1 : at + _BLOCK + 1] = (rows[1:] != rows[:-1]).any(axis=1)
-    place = np.empty(len(words), np.intp)
+    keys, as_bytes = hash_bytes(matrix), matrix.view(np.uint8)
+    order = np.argsort(keys)
+    is_new = np.append(True, keys[order[1:]] != keys[order[:-1]])
+    # Equal hashes almost always mean equal rows, but a mistake would give one row another's class.
+    repeats = np.flatnonzero(~is_new)
+    for start in range(0, len(repeats), _BLOCK):
+        at = repeats[start : start + _BLOCK]
+        is_new[at] = (as_bytes[order[at]] != as_bytes[order[at - 1]]).any(axis=1)
+    place = np.empty(len(matrix), np.intp)
     place[order] = np.cumsum(is_new) - 1
     return order[is_new], place
 

@@ -102,10 +102,12 @@ class Pruner:
         return as_tree
 
     def _errors(self, node: Node, reach: Reach) -> float:
+        """The errors to expect of a subtree, left as it is, on these rows."""
         if node.split is None or not len(reach.rows):
             counts = reach.class_counts(self.data.y, self.n_classes)
             return pessimistic_errors(counts, self.confidence)
-        return sum(map(self._errors, *self._route(node, node.split, reach)[1:]))
+        _, children, parts = self._route(node, node.split, reach)
+        return sum(map(self._errors, children, parts))
 
     def _route(
         self, node: Node, split: Split, reach: Reach

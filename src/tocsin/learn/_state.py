@@ -1,12 +1,11 @@
 """Fitted estimators as JSON and plain arrays, and back, without pickle.
 
 An estimator needs no code of its own if its attributes are arrays, JSON values, lists, tuples or
-dicts of these, Tocsin dataclasses or named tuples, or other such estimators. Optional hooks:
+dicts of these, Tocsin dataclasses or named tuples, or other such estimators. Two rules:
 
-- `check_state(self)`, on any of those classes, runs after loading and raises ValueError if the
-  object is inconsistent. A class whose arrays index memory in a Numba kernel must have it, or do
-  the same in `__post_init__`, because kernels check no bounds.
-- `keeps_training_rows = True`, on a class whose fitted form holds rows that it was trained on.
+- Arrays that index memory in a Numba kernel belong in a dataclass whose `__post_init__` raises
+  ValueError if they are inconsistent, because kernels check no bounds.
+- A class whose fitted form holds rows that it was trained on sets `keeps_training_rows = True`.
 """
 
 import dataclasses
@@ -198,12 +197,9 @@ def _own_class(name: str) -> type:
 
 def _build(cls: Any, attributes: dict[str, Any]) -> Any:
     if dataclasses.is_dataclass(cls) or issubclass(cls, tuple):
-        built = cls(**attributes)
-    else:
-        if shadowed := [name for name in attributes if callable(getattr(cls, name, None))]:
-            raise ValueError(f"{shadowed[0]!r} would replace a method of {cls.__name__}")
-        built = cls.__new__(cls)
-        vars(built).update(attributes)
-    if hasattr(built, "check_state"):
-        built.check_state()
+        return cls(**attributes)
+    if shadowed := [name for name in attributes if callable(getattr(cls, name, None))]:
+        raise ValueError(f"{shadowed[0]!r} would replace a method of {cls.__name__}")
+    built = cls.__new__(cls)
+    vars(built).update(attributes)
     return built

@@ -15,6 +15,8 @@ MAX_DEPTH = 200
 
 # A row without a value goes down every branch in pieces. Smaller pieces than this are let go.
 _LEAST_PIECE = 0.01
+_BLOCK_ROWS = 65_536  # rows whose pieces are followed at a time
+_MISSING = -1  # in the place of a node: where a row without a value leaves the flat tree
 
 
 class Reach(NamedTuple):
@@ -121,6 +123,15 @@ def grow(
     return subtree(Reach.root(data.weight), 0)
 
 
+class _Range(NamedTuple):
+    """The values of a tested column up to `high`, and the node that they lead to."""
+
+    high: float
+    node: int
+    stops: bool
+    """Whether rows go no further, even if that node has children."""
+
+
 @dataclass(frozen=True, eq=False)
 class Tree:
     """A fitted tree, an entry per node, level by level. Siblings are adjacent.
@@ -179,12 +190,14 @@ class Tree:
         return depth
 
     def shares(self, nodes: np.ndarray) -> np.ndarray:
-        """The class shares of the training rows at some nodes.
+        """The class shares of the training rows at some nodes."""
+        return self._shares.take(nodes, axis=0)
 
-        A trace of the parent's rows settles ties, which the classes' names would otherwise do.
-        """
-        above = self.counts[np.maximum(self.parent[nodes], 0)]
-        counts = self.counts[nodes] + 1e-9 * above / above.sum(axis=1, keepdims=True)
+    @cached_property
+    def _shares(self) -> np.ndarray:
+        # A trace of the parent's rows settles ties, which the classes' names would otherwise do.
+        above = self.counts[np.maximum(self.parent, 0)]
+        counts = self.counts + 1e-9 * above / above.sum(axis=1, keepdims=True)
         return counts / counts.sum(axis=1, keepdims=True)
 
     def descend(self, X: np.ndarray, start: Reach) -> Iterator[tuple[int, Reach, Reach]]:
@@ -206,11 +219,11 @@ class Tree:
         judge = judge or (lambda nodes, _: self.shares(nodes))
         scorer, stops = self._flat
         nodes = stops[scorer.leaves(X)[:, 0]]
-        whole, incomplete = np.flatnonzero(nodes >= 0), np.flatnonzero(nodes < 0)
+        whole, incomplete = np.flatnonzero(nodes != _MISSING), np.flatnonzero(nodes == _MISSING)
         proba = np.zeros((len(X), self.counts.shape[1]))
         proba[whole] = judge(nodes[whole], whole)
-        for start in range(0, len(incomplete), 65536):
-            rows = incomplete[start : start + 65536]
+        for start in range(0, len(incomplete), _BLOCK_ROWS):
+            rows = incomplete[start : start + _BLOCK_ROWS]
             for node, _, pieces in self.descend(X, Reach(rows, np.ones(len(rows)))):
                 if len(pieces.rows):
                     verdict = judge(np.full(len(pieces.rows), node), pieces.rows)
@@ -221,34 +234,35 @@ class Tree:
     def _flat(self) -> tuple[Trees, np.ndarray]:
         """The tree as binary nodes, and the node that each of their leaves stands for.
 
-        A multiway split becomes a binary search. A missing value ends at a leaf marked -1.
+        A multiway split becomes a binary search among the ranges of its column.
         """
-        entries: list[tuple[int, float, int, int, bool]] = []
+        entries: list[tuple[int, float, int, int, bool]] = []  # the fields of Nodes
         stops = []
-        # Each job makes one binary node: a search among (upper bound, node, stop there) ranges.
-        jobs = [(0, [(np.inf, 0, False)])]
-        for column, ranges in jobs:
+        searches = [(0, [_Range(np.inf, 0, stops=False)])]  # each makes one binary node
+        for column, ranges in searches:
+            first = ranges[0]
             if len(ranges) > 1:
                 half = len(ranges) // 2
-                left, right, threshold = ranges[:half], ranges[half:], ranges[half - 1][0]
-            elif not ranges[0][2] and (children := self.children(ranges[0][1])):
+                left, right, threshold = ranges[:half], ranges[half:], ranges[half - 1].high
+            elif not first.stops and (children := self.children(first.node)):
                 # No number is at most -inf, so this first test parts the missing from the rest.
                 column, threshold = self.column[children[0]], -np.inf
-                left, right = [(-np.inf, -1, True)], self._ranges(ranges[0][1])
+                left, right = [_Range(-np.inf, _MISSING, stops=True)], self._ranges(first.node)
             else:
                 entries.append((0, 0.0, -1, -1, False))
-                stops.append(ranges[0][1])
+                stops.append(first.node)
                 continue
-            entries.append((column, threshold, len(jobs), len(jobs) + 1, True))
-            jobs += [(column, left), (column, right)]
+            entries.append((column, threshold, len(searches), len(searches) + 1, True))
+            searches += [(column, left), (column, right)]
         nodes = Nodes(*map(np.array, zip(*entries, strict=True)))
         return Trees.from_nodes([nodes]), np.array(stops)
 
-    def _ranges(self, node: int) -> list[tuple[float, int, bool]]:
+    def _ranges(self, node: int) -> list[_Range]:
+        """A range for each child, and for each gap between them one that stops at the node."""
         ranges, covered = [], -np.inf
         for child in self.children(node):
             if self.low[child] > covered:
-                ranges.append((self.low[child], node, True))
+                ranges.append(_Range(self.low[child], node, stops=True))
             covered = self.high[child]
-            ranges.append((covered, child, False))
-        return ranges if covered == np.inf else [*ranges, (np.inf, node, True)]
+            ranges.append(_Range(covered, child, stops=False))
+        return ranges if covered == np.inf else [*ranges, _Range(np.inf, node, stops=True)]

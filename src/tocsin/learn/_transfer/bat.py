@@ -13,7 +13,7 @@ from sklearn.utils import check_random_state
 from tocsin.learn._dense import fit_view, scale_gamma
 from tocsin.learn._input import check_training
 from tocsin.learn._parameters import check_count, check_range
-from tocsin.learn._plain import PlainSVM, scores_to_probabilities
+from tocsin.learn._plain import PlainSVM, decision_values, pairwise_terms, scores_to_probabilities
 from tocsin.learn._rows import deal_folds, merge_rows, thin
 from tocsin.learn._transfer.base import ViewClassifier
 
@@ -157,7 +157,12 @@ class BatSVM(ViewClassifier):
                 trials = _Trials(X[kept], codes[kept], kept_weight, random)
                 best, curve = bat_search(
                     lambda position: trials.loss(*settings(position)),
-                    *(_LOW, _HIGH, _START, self.n_bats, self.n_generations, random),
+                    _LOW,
+                    _HIGH,
+                    _START,
+                    self.n_bats,
+                    self.n_generations,
+                    random,
                 )
                 slope = trials.slope(*settings(best))
         self.C_, self.gamma_ = settings(best)
@@ -183,6 +188,7 @@ class _Trials:
         self.codes = np.unique(codes, return_inverse=True)[1]
         self.weight = weight
         self.folds = deal_folds(codes, _FOLDS, random)
+        self._tried: dict[tuple[float, float], np.ndarray] = {}
 
     def loss(self, C: float, gamma: float) -> float:
         """A smoothed error rate, which tells apart settings that make equally many errors."""
@@ -199,16 +205,25 @@ class _Trials:
         return round(float(best.x), 2)
 
     def _margins(self, C: float, gamma: float) -> np.ndarray:
-        kernel = np.exp(-gamma * self.distances)
-        n_classes = self.codes.max() + 1
-        margins = np.empty((len(kernel), 1 if n_classes == 2 else n_classes))
-        with config_context(assume_finite=True, skip_parameter_validation=True):
+        """Each row's decision values, from the machine that was fitted without its fold."""
+        # A bat at the best point, or against the box's wall, tries the same settings again.
+        if (C, gamma) not in self._tried:
+            kernel = np.exp(-gamma * self.distances)
+            n_classes = self.codes.max() + 1
+            margins = np.empty((len(kernel), n_classes * (n_classes - 1) // 2))
             for held in self.folds:
-                seen = kernel[:, ~held]
-                machine = SVC(C=C, kernel="precomputed")
-                machine.fit(seen[~held], self.codes[~held], self.weight[~held])
-                margins[held] = machine.decision_function(seen[held]).reshape(held.sum(), -1)
-        return margins
+                margins[held] = self._held_out_margins(kernel, C, held)
+            self._tried[C, gamma] = decision_values(margins, n_classes)
+        return self._tried[C, gamma]
+
+    def _held_out_margins(self, kernel: np.ndarray, C: float, held: np.ndarray) -> np.ndarray:
+        seen = np.flatnonzero(~held)
+        from_seen = kernel[seen]
+        with config_context(assume_finite=True, skip_parameter_validation=True):
+            machine = SVC(C=C, kernel="precomputed")
+            machine.fit(from_seen.take(seen, axis=1), self.codes[seen], self.weight[seen])
+        coefficients, intercepts = pairwise_terms(machine)
+        return from_seen[machine.support_][:, held].T @ coefficients + intercepts
 
     def _chance_of_truth(self, scores: np.ndarray) -> np.ndarray:
         return scores_to_probabilities(scores)[np.arange(len(scores)), self.codes]
