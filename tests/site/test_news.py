@@ -79,3 +79,8 @@ def test_an_incident_that_returns_is_news_after_a_day(tells, monkeypatch, hours,
     later = time.time() + hours * HOUR
     monkeypatch.setattr(time, "time", lambda: later)
     assert tells("detect") == news
+
+
+def test_a_host_that_was_allowed_for_one_run_does_not_join_its_beacon_anew(tells):
+    assert tells("detect", beacon(), beacon("10.0.0.8", start=HOUR))
+    assert [tells("detect", allow=["10.0.0.8"]), tells("detect")] == [False, False]

@@ -14,10 +14,10 @@ from tocsin.features.timeline import DAY
 from tocsin.site.board import NOT_CLOSED, Board
 from tocsin.site.store import Store
 
-# An incident that leaves the site, as under a passing `--allow`, may return unannounced this long.
+# What leaves the site, as under a passing `--allow`, may return unannounced for this long.
 REMEMBERED = DAY
 
-# A *fact* is an open incident, for which `host` is null, or one host of it.
+# A *fact* is an incident, for which `host` is null, or one host of it.
 _FACT = ("id", "host")
 _TOLD = pl.Schema(
     {"id": pl.String(), "host": pl.String(), "level": pl.UInt8(), "gone_since": pl.Float64()}
@@ -30,7 +30,7 @@ class News(NamedTuple):
 
 
 def news_between(before: Board, after: Board) -> News:
-    return _beyond(_facts(before), after)
+    return _beyond(_facts(before).filter("open"), after)
 
 
 class Told:
@@ -52,18 +52,17 @@ class Told:
                 self._store.put_frame("told", pl.concat([others, news.facts], how="diagonal"))
 
     def follow(self, board: Board) -> None:
-        """Forget what has stopped being so, which makes it news if it comes about again."""
+        """Forget what verdicts have closed or is long gone, which is news if it comes back."""
         told, now = self._read(), time.time()
         current = _facts(board).rename({"level": "level_now"})
-        listed = pl.col("id").is_in(board.incidents["id"].implode())
-        gone_since = pl.col("gone_since").fill_null(now)
+        gone, gone_since = pl.col("open").is_null(), pl.col("gone_since").fill_null(now)
         kept = (
             told.join(current, _FACT, "left", nulls_equal=True, maintain_order="left")
-            .filter(~listed | pl.col("level_now").is_not_null(), gone_since > now - REMEMBERED)
+            .filter(gone | pl.col("open"), gone_since > now - REMEMBERED)
             .select(
                 *_FACT,
                 level=pl.min_horizontal("level", "level_now"),
-                gone_since=pl.when(~listed).then(gone_since),
+                gone_since=pl.when(gone).then(gone_since),
             )
         )
         if not kept.equals(told):
@@ -74,22 +73,24 @@ class Told:
 
 
 def _facts(board: Board) -> pl.DataFrame:
-    standing = board.incidents.filter(NOT_CLOSED)
+    """Each with its `level`, and whether it is `open`."""
     level = pl.col("severity").cast(pl.Enum(SEVERITIES)).to_physical().cast(pl.UInt8)
-    calling_out = standing.filter(family="c2", direction="outbound")
-    callers = board.pieces.filter(~pl.col("closed")).join(calling_out, "id", "semi")
-    hosts = callers.select("id", host=pl.col("scope_source").cast(pl.String)).drop_nulls().unique()
-    return pl.concat(
-        [
-            standing.select("id", host=pl.lit(None, pl.String), level=level),
-            hosts.with_columns(level=pl.lit(0, pl.UInt8)),
-        ]
+    wholes = board.incidents.select(
+        "id", host=pl.lit(None, pl.String), level=level, open=NOT_CLOSED
     )
+    calling_out = board.incidents.filter(family="c2", direction="outbound")
+    hosts = (
+        board.pieces.join(calling_out, "id", "semi")
+        .drop_nulls("scope_source")
+        .group_by("id", host=pl.col("scope_source").cast(pl.String))
+        .agg(level=pl.lit(0, pl.UInt8), open=~pl.all("closed"))
+    )
+    return pl.concat([wholes, hosts])
 
 
 def _beyond(known: pl.DataFrame, board: Board) -> News:
     known = known.select(*_FACT, known_level="level")
-    both = _facts(board).join(known, _FACT, "left", nulls_equal=True)
+    both = _facts(board).filter("open").join(known, _FACT, "left", nulls_equal=True)
     facts = both.filter((pl.col("level") > pl.col("known_level")).fill_null(True))
     incidents = board.incidents.filter(pl.col("id").is_in(facts["id"].implode()))
-    return News(incidents, facts.drop("known_level"))
+    return News(incidents, facts.select(*_FACT, "level"))
