@@ -15,6 +15,7 @@ import pytest
         ("evaluate --families is", ["iscx"]),
         ("datasets v", ["verify"]),
         ("datasets list n", ["nsl-kdd"]),
+        ("datasets download d", ["darpa1998"]),
         ("reproduce f", ["farid"]),
         ("review --verdict b", ["benign", "brute-force"]),
         ("detect --cluster l", ["local"]),

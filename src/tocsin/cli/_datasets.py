@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Exit, Option
+from typer import Argument, Context, Exit, Option
 
 from tocsin.cli import _completion as completion
 from tocsin.cli._console import INCOMPLETE, progress, say
@@ -17,13 +17,18 @@ from tocsin.text import printable
 _ACTIONS = ("list", "download", "verify")
 
 
+def _next_words(context: Context) -> list[str]:
+    """An action can only come first."""
+    return [*(() if context.params.get("words") else _ACTIONS), *completion.data_sets()]
+
+
 def datasets(
     words: Annotated[
         list[str] | None,
         Argument(
             metavar="[list|download|verify] [NAME...]",
             help="With a name, list gives the citation, terms and families. `all` names every set.",
-            autocompletion=lambda: [*_ACTIONS, *completion.data_sets()],
+            autocompletion=_next_words,
         ),
     ] = None,
     data: Annotated[
