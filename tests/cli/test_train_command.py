@@ -49,6 +49,14 @@ def test_a_target_may_have_other_columns(tocsin, tmp_path):
     assert "lacks columns that the model needs: p and q" in refused.err
 
 
+def test_a_target_folder_need_not_have_the_label_column(tocsin, tmp_path):
+    source, target = table(tmp_path / "a.csv"), tmp_path / "target"
+    target.mkdir()
+    pl.read_csv(source).drop("label").write_csv(target / "b.csv")
+    options = ["--method", "coral", "--label", "label", "--out", tmp_path / "m"]
+    assert tocsin("train", source, "--target", target, *options).status == 0
+
+
 def test_an_unlabelled_source_is_asked_about(tocsin, tmp_path, monkeypatch):
     source, target = table(tmp_path / "a.csv"), table(tmp_path / "b.csv", 1)
     pl.read_csv(source).drop("label").write_csv(source)

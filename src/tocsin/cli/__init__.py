@@ -10,7 +10,7 @@ from typing import Annotated
 
 import typer
 
-from tocsin.cli import _data, _datasets, _detect, _evaluate, _reproduce, _site, _watch
+from tocsin.cli import _datasets, _detect, _evaluate, _flows, _reproduce, _site, _train, _watch
 from tocsin.cli._console import BAD_INPUT, INCOMPLETE, say
 from tocsin.errors import InputError
 from tocsin.memory import tune_allocators
@@ -28,8 +28,8 @@ for command in (
     _site.incidents,
     _site.review,
     _watch.watch,
-    _data.flows,
-    _data.train,
+    _flows.flows,
+    _train.train,
     _evaluate.evaluate,
     _reproduce.reproduce,
     _datasets.datasets,

@@ -1,7 +1,7 @@
-"""`tocsin flows` and `tocsin train`."""
+"""`tocsin train`."""
 
 import warnings
-from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -15,55 +15,10 @@ from tocsin.cli._truth import account_for_truth, open_truth
 from tocsin.errors import ColumnsWarning, InputError, InputWarning
 
 if TYPE_CHECKING:
-    import polars as pl
-
+    from tocsin.detection.settings import Settings
     from tocsin.detection.training import Examples
     from tocsin.flows import Inputs
-
-
-def flows(
-    inputs: options.Inputs,
-    out: Annotated[Path, Option(metavar="FILE", help="A .parquet or .csv file.")],
-    features: Annotated[
-        bool,
-        Option("--features", help="Add the model's features, and a capture's packet statistics."),
-    ] = False,
-    label: options.Label = None,
-    truth: options.Truth = None,
-    truth_zone: options.TruthZone = None,
-    truth_rest: options.TruthRest = None,
-    local: options.Local = None,
-    cluster: options.ClusterAddress = None,
-    scratch: options.Scratch = None,
-) -> None:
-    """Write the flows of captures and logs as one table."""
-    from tocsin.cluster import ClusterOptions, read_on
-    from tocsin.flows import open_inputs, write_flows
-
-    shared = ClusterOptions.given(cluster, scratch)
-    opened = open_inputs(inputs, label=label)
-    check_outputs([out], [*(source.name for source in opened.sources), *(truth or ())])
-    labeller = open_truth(truth, truth_zone, truth_rest)
-    opened.keep_only("flows", "not flows with addresses and times")
-
-    def batches() -> "Iterator[pl.DataFrame]":
-        if labeller:
-            labeller.apply(opened)
-        if features:
-            from tocsin.detection.export import with_features
-
-            yield from with_features(opened.sources, local or ())
-        else:
-            yield from (batch.drop("row") for it in opened.sources for batch in it.batches())
-        opened.require_records()
-        account_for_truth(labeller)
-
-    with read_on(shared, opened, statistics=features), progress(lambda: reading(opened)):
-        written = write_flows(batches(), out)
-    incomplete = account_for(opened)
-    say(f"Wrote {written:,} flows to {out}.")
-    if incomplete:
-        raise Exit(INCOMPLETE)
+    from tocsin.flows.truth import Truth
 
 
 def train(
@@ -111,19 +66,11 @@ def train(
     check_outputs([out], [*(it.name for side in sides for it in side.sources), *(truth or ())])
     labeller = open_truth(truth, truth_zone, truth_rest)
 
-    with progress(lambda: reading(source)), warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", InputWarning)
-        if labeller:
-            labeller.apply(source)
-        examples, *targets = (training.read_examples(side, settings, kept) for side in sides)
-    incomplete = [account_for(side) for side in sides]
-    account_for_truth(labeller)
-    for warning in caught:
-        if warning.category is ColumnsWarning:
-            say(f"warning: {warning.message}")
-    asks = not examples.labels.count() and learn.METHODS[method].takes_oracle
-    if examples.labels.count():
+    (examples, *targets), incomplete = _read(sides, labeller, settings, kept)
+    labelled, unlabelled = examples.labels.count(), examples.labels.null_count()
+    if labelled:
         _check_classes(method, examples, targets, benign)
+    asks = not labelled and learn.METHODS[method].takes_oracle
     oracle = SourceOracle(examples, targets[0]) if asks and targets else None
     with progress(lambda: f"Fitting {method}", quiet=asks):
         model = training.train(
@@ -136,16 +83,35 @@ def train(
         )
     model.about.kept = kept
     model.save(out)
-    unlabelled = examples.labels.null_count()
     say(
         f"Saved a {model.about.kind.removesuffix('s')} model to {out}: {method} on "
-        f"{oracle.answered if oracle else examples.labels.count():,} labelled rows"
+        f"{oracle.answered if oracle else labelled:,} labelled rows"
         + (f", with {unlabelled:,} unlabelled ones left out." if unlabelled and not asks else ".")
     )
     if not model.adapts and learn.keeps_training_rows(model.scorer):
         say("This method keeps training rows in the model file; share it as you would the data.")
-    if any(incomplete):
+    if incomplete:
         raise Exit(INCOMPLETE)
+
+
+def _read(
+    sides: list["Inputs"], labeller: "Truth | None", settings: "Settings", kept: list[str]
+) -> tuple[list["Examples"], bool]:
+    """The examples of the source and of any target, and whether too much of them went unread."""
+    from tocsin.detection.training import read_examples
+
+    # What was skipped is told by `account_for`, so only the other warnings are passed on.
+    with progress(lambda: reading(sides[0])), warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", InputWarning)
+        if labeller:
+            labeller.apply(sides[0])
+        examples = [read_examples(side, settings, kept) for side in sides]
+    incomplete = [account_for(side) for side in sides]
+    account_for_truth(labeller)
+    for warning in caught:
+        if warning.category is ColumnsWarning:
+            say(f"warning: {warning.message}")
+    return examples, any(incomplete)
 
 
 def _check_classes(
@@ -170,12 +136,12 @@ def _check_classes(
 
 
 def _open_target(paths: list[str], label: str | None, **how: Any) -> "Inputs":
+    """`label` names the source's column, which a target need not have."""
     from tocsin.flows import open_inputs
 
-    try:
-        return open_inputs(paths, label=label, **how)
-    except InputError:
-        if label is None:
-            raise
-        # --label names the source's column; a target need not have it.
-        return open_inputs(paths, **how)
+    if label is not None:
+        with suppress(InputError):
+            opened = open_inputs(paths, label=label, **how)
+            if any(it.labelled for it in opened.sources):  # a folder's files fail without raising
+                return opened
+    return open_inputs(paths, **how)
