@@ -1,8 +1,10 @@
 """The attacks of the office's last working day. Outside attackers use RFC 5737 addresses."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from tocsin.demo._office import Office
 from tocsin.demo._traffic import HOUR, MINUTE, Traffic
@@ -19,138 +21,112 @@ class PlantedAttack:
 
 
 def plant_attacks(net: Traffic, office: Office) -> list[PlantedAttack]:
-    rng, midnight = net.rng, office.last_working_day
-    planted = []
-    infected, leaker, pivot, lurker = office.desktops[:4]
-    scanner, sweeper, guesser = office.laptops[3:6]
+    plot = _Plot(net, office)
+    plot.scan_ports()
+    plot.sweep_hosts()
+    plot.scan_slowly()
+    plot.guess_passwords()
+    plot.beacon()
+    plot.flood()
+    plot.exfiltrate()
+    plot.move_laterally()
+    return plot.planted
 
-    def paced(hour: float, count: int, gap: float, jitter: float = 0.5) -> np.ndarray:
-        waits = gap * rng.uniform(1 - jitter, 1 + jitter, count)
-        return midnight + hour * HOUR + rng.uniform(0, 20 * MINUTE) + waits.cumsum()
 
-    def note(name: str, family: str, source: int | None, destination: int | None) -> str:
-        ends = (None if end is None else net.addresses[end] for end in (source, destination))
-        planted.append(PlantedAttack(name, family, *ends))
-        return family
+class _Plot:
+    """Each inside attacker is a machine of its own, so that no two attacks merge."""
 
-    ports = rng.permutation(1024) + 1
-    net.add(
-        paced(10.5, len(ports), 0.01),
-        scanner,
-        office.files,
-        ports,
-        src_port=41873,
-        state=np.where(np.isin(ports, [135, 139, 445]), "half-open", "REJ"),
-        label=note("port scan", "scan", scanner, office.files),
-    )
+    def __init__(self, net: Traffic, office: Office) -> None:
+        self.net, self.office, self.rng = net, office, net.rng
+        self.planted: list[PlantedAttack] = []
+        self.infected, self.leaker, self.pivot, self.lurker = office.desktops[:4]
+        self.scanner, self.sweeper, self.guesser = office.laptops[3:6]
 
-    names = [f"10.1.0.{number}" for number in range(1, 255)]
-    known = {address: host for host, address in enumerate(net.addresses[: len(office.everyone)])}
-    targets = np.array([known[name] if name in known else net.host(name) for name in names])
-    targets = targets[targets != sweeper]
-    times = paced(11.5, len(targets), 0.08)
-    exists = targets < len(office.everyone)
-    net.add(
-        times,
-        sweeper,
-        targets,
-        22,
-        tries=2,
-        state=np.where(exists, office.answers(times, targets * exists, "REJ"), "S0"),
-        label=note("host sweep", "scan", sweeper, None),
-    )
+    def _paced(self, hour: float, count: int, gap: float, jitter: float = 0.5) -> np.ndarray:
+        """Times about `gap` apart, from shortly after an hour of the last working day."""
+        waits = gap * self.rng.uniform(1 - jitter, 1 + jitter, count)
+        start = self.office.last_working_day + hour * HOUR + self.rng.uniform(0, 20 * MINUTE)
+        return start + waits.cumsum()
 
-    ports = rng.choice(np.arange(1, 5000), 200, replace=False)
-    net.add(
-        paced(6, len(ports), 3 * MINUTE),
-        lurker,
-        office.database,
-        ports,
-        state="REJ",
-        label=note("slow port scan", "scan", lurker, office.database),
-    )
+    def _add(
+        self,
+        name: str,
+        family: str,
+        times: np.ndarray,
+        src: ArrayLike,
+        dst: ArrayLike,
+        port: ArrayLike,
+        **shape: Any,
+    ) -> None:
+        """Add an attack's connections, as `Traffic.add` does, and list it."""
+        self.net.add(times, src, dst, port, label=family, **shape)
+        ends = (None if np.ndim(end) else self.net.addresses[np.asarray(end)] for end in (src, dst))
+        self.planted.append(PlantedAttack(name, family, *ends))
 
-    outsider = net.host("203.0.113.66")
-    net.add(
-        paced(4, 400, 4),
-        outsider,
-        office.bastion,
-        22,
-        up=1250,
-        down=1750,
-        turns=8,
-        duration=3.5,
-        vary=0.02,
-        label=note("SSH guessing from outside", "brute-force", outsider, office.bastion),
-    )
+    def scan_ports(self) -> None:
+        ports = self.rng.permutation(1024) + 1
+        times = self._paced(10.5, len(ports), 0.01)
+        state = np.where(np.isin(ports, [135, 139, 445]), "half-open", "REJ")
+        ends = self.scanner, self.office.files, ports
+        self._add("port scan", "scan", times, *ends, src_port=41873, state=state)
 
-    net.add(
-        paced(13.5, 60, 3),
-        guesser,
-        office.builder,
-        2222,
-        service="ssh",
-        up=1400,
-        down=1900,
-        turns=8,
-        duration=2.4,
-        vary=0.02,
-        label=note("SSH guessing inside, on port 2222", "brute-force", guesser, office.builder),
-    )
+    def sweep_hosts(self) -> None:
+        net, size = self.net, len(self.office.everyone)
+        names = [f"10.1.0.{number}" for number in range(1, 255)]
+        known = {address: host for host, address in enumerate(net.addresses[:size])}
+        targets = np.array([known[name] if name in known else net.host(name) for name in names])
+        targets = targets[targets != self.sweeper]
+        times = self._paced(11.5, len(targets), 0.08)
+        exists = targets < size
+        state = np.where(exists, self.office.answers(times, targets * exists, "REJ"), "S0")
+        self._add("host sweep", "scan", times, self.sweeper, targets, 22, tries=2, state=state)
 
-    controller = net.host("198.51.100.23")
-    net.add(
-        paced(9, 550, 90, jitter=0.2),
-        infected,
-        controller,
-        443,
-        up=870,
-        down=2300,
-        turns=3,
-        duration=0.35,
-        vary=0.03,
-        label=note("HTTPS beacon", "c2", infected, controller),
-    )
+    def scan_slowly(self) -> None:
+        ports = self.rng.choice(np.arange(1, 5000), 200, replace=False)
+        times = self._paced(6, len(ports), 3 * MINUTE)
+        ends = self.lurker, self.office.database, ports
+        self._add("slow port scan", "scan", times, *ends, state="REJ")
 
-    times = paced(15.5, int(np.clip(60 * len(office.everyone), 5000, 30_000)), 0.002)
-    net.add(
-        times,
-        net.public(len(times)),
-        office.web,
-        443,
-        src_port=rng.integers(1024, 65536, len(times)),
-        state=np.where(rng.random(len(times)) < 0.1, "S1", "S0"),  # answered until the queue fills
-        label=note("SYN flood from spoofed sources", "flood", None, office.web),
-    )
+    def guess_passwords(self) -> None:
+        attempt = {"turns": 8, "vary": 0.02}
+        times = self._paced(4, 400, 4)
+        ends = self.net.host("203.0.113.66"), self.office.bastion, 22
+        shape: dict[str, Any] = {"up": 1250, "down": 1750, "duration": 3.5, **attempt}
+        self._add("SSH guessing from outside", "brute-force", times, *ends, **shape)
 
-    drop = net.host("192.0.2.144")
-    net.add(
-        paced(19, 12, 3 * MINUTE),
-        leaker,
-        drop,
-        443,
-        up=4e8,
-        down=9000,
-        duration=150,
-        vary=0.2,
-        label=note("exfiltration", "exfiltration", leaker, drop),
-    )
+        times = self._paced(13.5, 60, 3)
+        ends = self.guesser, self.office.builder, 2222
+        shape = {"service": "ssh", "up": 1400, "down": 1900, "duration": 2.4, **attempt}
+        self._add("SSH guessing inside, on port 2222", "brute-force", times, *ends, **shape)
 
-    victims = np.concatenate(
-        [office.desktops[office.desktops != pivot], office.apps, office.servers[2:10]]
-    )
-    victims = rng.permutation(victims)[:20]
-    times, victim = net.bursts(paced(16.5, len(victims), 25), np.full(len(victims), 3), 5)
-    net.add(
-        times,
-        pivot,
-        victims[victim],
-        rng.choice([445, 445, 3389, 5985], len(times)),
-        up=4e4,
-        down=1.2e4,
-        turns=25,
-        duration=9,
-        vary=0.9,
-        label=note("lateral movement", "lateral", pivot, None),
-    )
-    return planted
+    def beacon(self) -> None:
+        times = self._paced(9, 550, 90, jitter=0.2)
+        ends = self.infected, self.net.host("198.51.100.23"), 443
+        shape = {"up": 870, "down": 2300, "turns": 3, "duration": 0.35, "vary": 0.03}
+        self._add("HTTPS beacon", "c2", times, *ends, **shape)
+
+    def flood(self) -> None:
+        count = int(np.clip(60 * len(self.office.everyone), 5000, 30_000))
+        times = self._paced(15.5, count, 0.002)
+        ends = self.net.public(count), self.office.web, 443
+        ports = self.rng.integers(1024, 65536, count)
+        state = np.where(self.rng.random(count) < 0.1, "S1", "S0")  # answered until the queue fills
+        name = "SYN flood from spoofed sources"
+        self._add(name, "flood", times, *ends, src_port=ports, state=state)
+
+    def exfiltrate(self) -> None:
+        times = self._paced(19, 12, 3 * MINUTE)
+        ends = self.leaker, self.net.host("192.0.2.144"), 443
+        shape = {"up": 4e8, "down": 9000, "duration": 150, "vary": 0.2}
+        self._add("exfiltration", "exfiltration", times, *ends, **shape)
+
+    def move_laterally(self) -> None:
+        office = self.office
+        desktops = office.desktops[office.desktops != self.pivot]
+        victims = np.concatenate([desktops, office.apps, office.servers[2:10]])
+        victims = self.rng.permutation(victims)[:20]
+        visits = self._paced(16.5, len(victims), 25)
+        times, victim = self.net.bursts(visits, np.full(len(victims), 3), 5)
+        ends = self.pivot, victims[victim], self.rng.choice([445, 445, 3389, 5985], len(times))
+        shape = {"up": 4e4, "down": 1.2e4, "turns": 25, "duration": 9, "vary": 0.9}
+        self._add("lateral movement", "lateral", times, *ends, **shape)

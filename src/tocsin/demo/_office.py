@@ -55,7 +55,7 @@ class Office:
         day, clock = np.divmod(times, DAY)
         at = hosts, day.astype(int).clip(0, self.traffic.days - 1)
         in_office = self._present[at] & (self._arrives[at] <= clock) & (clock < self._leaves[at])
-        return in_office | (hosts < self.laptops[0])
+        return in_office | (hosts < self.laptops[0])  # laptops are numbered last
 
     def answers(self, times: np.ndarray, hosts: np.ndarray, state: str = "SF") -> np.ndarray:
         """The state of a connection to each host: `state`, unless the host is off."""
@@ -81,9 +81,8 @@ class Office:
         at = hosts[person], day
         # A morning hump and an afternoon hump, with lunch between.
         progress = (rng.integers(0, 2, len(day)) + rng.beta(1.6, 1.6, len(day))) / 2
-        return day * DAY + self._arrives[at] + progress * (
-            self._leaves[at] - self._arrives[at]
-        ), at[0]
+        arrives, leaves = self._arrives[at], self._leaves[at]
+        return day * DAY + arrives + progress * (leaves - arrives), hosts[person]
 
 
 def _numbered(prefix: str, count: int) -> list[str]:

@@ -123,9 +123,8 @@ def talk(net: Traffic, office: Office) -> None:
             duration=length,
             vary=0.3,
         )
-    times, call = net.bursts(
-        times, net.rng.integers(2, 10, len(times)), 0.2
-    )  # looking for a direct path
+    # Each call also looks for a direct path.
+    times, call = net.bursts(times, net.rng.integers(2, 10, len(times)), 0.2)
     net.add(
         times,
         hosts[call],

@@ -13,6 +13,8 @@ MINUTE, HOUR, DAY = 60, 3600, 86400
 START = datetime(2025, 3, 4, tzinfo=UTC)  # a Tuesday; the office keeps UTC
 
 _SEGMENT = 1400
+_DATAGRAM_HEADERS = 28
+_ECHO_REQUEST = 8
 _SERVICES = {
     22: "ssh", 25: "smtp", 53: "dns", 67: "dhcp", 80: "http", 88: "krb_tcp", 123: "ntp",
     135: "dce_rpc", 137: "dns", 161: "snmp", 389: "ldap_tcp", 443: "ssl", 445: "smb",
@@ -116,49 +118,25 @@ class Traffic:
         S0 means no reply. The state "half-open" is a SYN scanner's RSTO.
         """
         count, rng = len(times), self.rng
-        state = np.broadcast_to(np.asarray(state), count)
-        silent, refused, half_open = state == "S0", state == "REJ", state == "half-open"
-        failed = silent | refused | half_open | (state == "S1") & (np.asarray(up) == 0)
+        state, tries = np.broadcast_to(np.asarray(state), count), np.broadcast_to(tries, count)
+        silent = state == "S0"
+        failed = np.isin(state, ["S0", "REJ", "half-open"]) | (state == "S1") & np.equal(up, 0)
         up = np.rint(self.around(up, vary, times))
         down = np.where(failed, 0, np.rint(self.around(down, vary, times)))
         duration = self.around(duration, max(vary, 0.2), times)
-        tries = np.broadcast_to(tries, count)
-        sent = np.maximum(np.ceil(up / _SEGMENT), turns) * (up > 0)
-        received = np.maximum(np.ceil(down / _SEGMENT), turns) * (down > 0)
         if proto == "tcp":
-            up = np.where(failed, 0, up)
-            closing = np.where(state == "SF", 2, 1)
-            src_packets = np.select(
-                [silent, failed], [tries, 1 + half_open], 2 + closing + sent + received // 2
-            )
-            dst_packets = np.where(failed, ~silent, 1 + closing + received + sent // 2)
-            # Linux puts a timestamp in each header; the SYN and its answer carry more options.
-            header = np.where(np.asarray(src) % 3 == 0, 52, 40)
-            src_bytes = up + np.where(silent, tries * (header + 8), src_packets * header + 8)
-            dst_bytes = (
-                down + dst_packets * np.where(failed, 44 - 4 * refused, header) + 8 * ~failed
-            )
+            sizes = _tcp_sizes(up, down, turns, tries, state, failed, np.asarray(src) % 3 == 0)
             duration = np.where(failed, self.around(0.0004, 0.5, times), duration)
-            state = np.where(half_open, "RSTO", state)
+            state = np.where(state == "half-open", "RSTO", state)
         else:
-            up = np.where(silent, up * tries, up)
-            src_packets = np.where(silent, sent * tries, sent)
-            dst_packets = received
-            src_bytes, dst_bytes = up + 28 * src_packets, down + 28 * dst_packets
+            sizes = _datagram_sizes(up, down, turns, np.where(silent, tries, 1))
             if proto == "icmp":
-                state, src_port = np.full(count, "OTH"), 8
-        duration = np.where(
-            silent, (2.0 ** (tries - 1) - 1) * rng.uniform(1, 1.02, count), duration
-        )
+                state, src_port = np.full(count, "OTH"), _ECHO_REQUEST
+        retrying = (2.0 ** (tries - 1) - 1) * rng.uniform(1, 1.02, count)  # each wait doubles
+        duration = np.where(silent, retrying, duration)
         if src_port is None:
             src_port = rng.integers(49152, 65536, count)
-        uid = _BASE62[rng.integers(0, 62, (count, 18), dtype=np.uint8)]
-        uid[:, 0] = ord("C")
-        numbers = {
-            "src": src, "dst": dst, "src_port": src_port, "dst_port": port,
-            "src_packets": src_packets, "dst_packets": dst_packets, "src_bytes": src_bytes,
-            "dst_bytes": dst_bytes, "src_payload": up, "dst_payload": down,
-        }  # fmt: skip
+        numbers = {"src": src, "dst": dst, "src_port": src_port, "dst_port": port, **sizes}
         part = pl.DataFrame(
             {
                 name: np.broadcast_to(value, count).astype(np.int64)
@@ -170,12 +148,18 @@ class Traffic:
                 start=times,
                 duration=duration.round(6),
                 state=pl.Series(state, dtype=pl.String),
-                uid=pl.Series(uid.view("S18").ravel(), dtype=pl.Binary).cast(pl.String),
+                uid=self._uids(count),
                 proto=pl.lit(proto),
                 service=pl.lit(service, pl.String),
                 label=pl.lit(label, pl.String),
             )
         )
+
+    def _uids(self, count: int) -> pl.Series:
+        """Ids like Zeek's."""
+        letters = _BASE62[self.rng.integers(0, 62, (count, 18), dtype=np.uint8)]
+        letters[:, 0] = ord("C")
+        return pl.Series(letters.view("S18").ravel(), dtype=pl.Binary).cast(pl.String)
 
     def flows(self) -> pl.DataFrame:
         """Everything added, in the order in which Zeek would have written it."""
@@ -208,3 +192,54 @@ class Traffic:
             dst_local=local.gather(flows["dst"]),
             sensor=pl.lit("zeek"),
         ).select(pl.col(name).cast(dtype) for name, dtype in FLOW_SCHEMA.items())
+
+
+def _data_packets(payload: np.ndarray, turns: ArrayLike) -> np.ndarray:
+    return np.maximum(np.ceil(payload / _SEGMENT), turns) * (payload > 0)
+
+
+def _datagram_sizes(
+    up: np.ndarray, down: np.ndarray, turns: ArrayLike, repeats: np.ndarray
+) -> dict[str, np.ndarray]:
+    sent, received = _data_packets(up, turns) * repeats, _data_packets(down, turns)
+    return {
+        "src_packets": sent,
+        "dst_packets": received,
+        "src_bytes": up * repeats + _DATAGRAM_HEADERS * sent,
+        "dst_bytes": down + _DATAGRAM_HEADERS * received,
+        "src_payload": up * repeats,
+        "dst_payload": down,
+    }
+
+
+def _tcp_sizes(
+    up: np.ndarray,
+    down: np.ndarray,
+    turns: ArrayLike,
+    tries: np.ndarray,
+    state: np.ndarray,
+    failed: np.ndarray,
+    from_linux: np.ndarray,
+) -> dict[str, np.ndarray]:
+    """A handshake, the data with an ACK for every second packet, and a close."""
+    silent = state == "S0"
+    sent, received = _data_packets(up, turns), _data_packets(down, turns)
+    up = np.where(failed, 0, up)
+    closing = np.where(state == "SF", 2, 1)
+    src_packets = np.select(
+        [silent, failed], [tries, 1 + (state == "half-open")], 2 + closing + sent + received // 2
+    )
+    dst_packets = np.where(failed, ~silent, 1 + closing + received + sent // 2)
+    # Linux puts a timestamp in each header; the SYN and its answer carry more options.
+    header, syn_options = np.where(from_linux, 52, 40), 8
+    answer = np.where(state == "REJ", 40, 44)
+    return {
+        "src_packets": src_packets,
+        "dst_packets": dst_packets,
+        "src_bytes": up + src_packets * header + syn_options * np.where(silent, tries, 1),
+        "dst_bytes": np.where(
+            failed, dst_packets * answer, down + dst_packets * header + syn_options
+        ),
+        "src_payload": up,
+        "dst_payload": down,
+    }
