@@ -17,6 +17,7 @@ FLOWS = [
     ("10.0.0.1", 40001, "192.0.2.7", 23, "tcp", 1, 1, 60, 40, "REJ", 0.0),
     ("2001:db8::1", 5000, "2001:db8::53", 53, "udp", 2, 0, 160, 0, "S0", 1.0),
 ]
+_INDEXED = [(index, *flow) for index, flow in enumerate(FLOWS)]
 _FLAGS = {"SF": ("FSPA", "FSPA"), "REJ": ("S", "RA"), "S0": ("", "")}
 _NUMBERS = {"tcp": 6, "udp": 17}
 
@@ -55,9 +56,7 @@ def zeek_tsv(rows=None):
 def suricata():
     events = [{"timestamp": "2023-11-14T22:13:20.000000+0000", "event_type": "dns", "flow_id": 9}]
     stamp = "2023-11-14T22:13:{:02}.000000+0000"
-    for index, (src, sport, dst, dport, proto, up, down, sent, got, state, took) in enumerate(
-        FLOWS
-    ):
+    for index, src, sport, dst, dport, proto, up, down, sent, got, state, took in _INDEXED:
         flow = {"pkts_toserver": up, "pkts_toclient": down}
         flow |= {"bytes_toserver": sent + 14 * up, "bytes_toclient": got + 14 * down}
         flow |= {"start": _clock(index, stamp), "end": _clock(index + took, stamp)}
@@ -77,17 +76,13 @@ def argus_rows():
         | {"SrcAddr": src, "Sport": sport, "Dir": "   ->", "DstAddr": dst, "Dport": dport}
         | {"State": "_".join(_FLAGS[state]) if proto == "tcp" else "INT", "TotPkts": up + down}
         | {"TotBytes": sent + got + 14 * (up + down), "SrcBytes": sent + 14 * up, "SrcPkts": up}
-        for index, (src, sport, dst, dport, proto, up, down, sent, got, state, took) in enumerate(
-            FLOWS
-        )
+        for index, src, sport, dst, dport, proto, up, down, sent, got, state, took in _INDEXED
     ]
 
 
 def one_way():
     """Start, duration, two ends, protocol, flags, packets and bytes. A reply is listed first."""
-    for index, (src, sport, dst, dport, proto, up, down, sent, got, state, took) in enumerate(
-        FLOWS
-    ):
+    for index, src, sport, dst, dport, proto, up, down, sent, got, state, took in _INDEXED:
         if down:
             yield index, took, dst, src, dport, sport, proto, _FLAGS[state][1], down, got
         yield index, took, src, dst, sport, dport, proto, _FLAGS[state][0], up, sent
@@ -136,17 +131,13 @@ def netflow_rows():
             zip(["CLIENT_TCP_FLAGS", "SERVER_TCP_FLAGS"], map(_bits, _FLAGS[state]), strict=True)
         )
         | {"Label": int(state == "REJ"), "Attack": "scanning" if state == "REJ" else "Benign"}
-        for index, (src, sport, dst, dport, proto, up, down, sent, got, state, took) in enumerate(
-            FLOWS
-        )
+        for index, src, sport, dst, dport, proto, up, down, sent, got, state, took in _INDEXED
     ]
 
 
 def cic_rows():
     rows = []
-    for index, (src, sport, dst, dport, proto, up, down, sent, got, state, took) in enumerate(
-        FLOWS
-    ):
+    for index, src, sport, dst, dport, proto, up, down, sent, got, state, took in _INDEXED:
         headers, both = 40 if proto == "tcp" else 48, "".join(_FLAGS[state])
         rows.append(
             {"Src IP": src, "Src Port": sport, "Dst IP": dst, "Dst Port": dport}
@@ -163,9 +154,7 @@ def cic_rows():
 
 def iscx():
     text = '<?xml version="1.0" encoding="UTF-8"?>\n<dataroot>\n'
-    for index, (src, sport, dst, dport, proto, up, down, sent, got, state, took) in enumerate(
-        FLOWS
-    ):
+    for index, src, sport, dst, dport, proto, up, down, sent, got, state, took in _INDEXED:
         ours, theirs = (",".join(letters) or "N/A" for letters in _FLAGS[state])
         fields = (
             {"totalSourceBytes": sent + 14 * up, "totalDestinationBytes": got + 14 * down}

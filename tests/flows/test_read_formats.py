@@ -72,6 +72,9 @@ def test_zeek_names_other_protocols(save):
         ({"label": "flow=From-Botnet-V51-ICMP"}, "From-Botnet-V51-ICMP"),
         ({"label_tactic": "none", "label_binary": "False"}, "benign"),
         ({"label": 1}, "attack"),
+        ({"label": "port\xa0scan"}, "port scan"),
+        ({"label": "\uff22enign"}, "benign"),
+        ({"label": "<none> "}, None),
     ],
 )
 def test_flow_labels(cells, label, save):
@@ -150,6 +153,34 @@ def test_argus_quirks(save):
         (8080, 80, None),
     ]
     assert flows["src_bytes"][1] + flows["dst_bytes"][1] == 3200
+
+
+@pytest.mark.parametrize(
+    ("written", "ports"),
+    [
+        (["63.577", "40.000", "80"], [63577, 40000, 80]),
+        (["63,577", "1\xa0024", "0x0050"], [63577, 1024, 80]),
+        (["53.000", "40000.000", "0x0050"], [53, 40000, 80]),
+        (["80.0", " 443", "80.5"], [80, 443]),
+    ],
+)
+def test_argus_ports_as_a_spreadsheet_saves_them(written, ports, save):
+    flows, report = read(
+        save(delimited([logs.argus_rows()[0] | {"Sport": it} for it in written], ";"))
+    )
+    assert flows["src_port"].to_list() == ports
+    assert report.malformed.total() == len(written) - len(ports)
+
+
+def test_argus_state_words_may_be_padded(save):
+    rows = [logs.argus_rows()[1] | {"State": word} for word in ("RST", " rst", " S3", "CON", "")]
+    assert read(save(delimited(rows)))[0]["state"].to_list() == ["REJ", "REJ", "S3", "S1", None]
+
+
+@pytest.mark.parametrize(("port", "code"), [(3 * 256 + 13, 13), ("3.13", 13), ("3.3", 3)])
+def test_nfdump_icmp_codes(port, code, save):
+    flows, _ = read(save(logs.nfdump_csv([out(0, "", proto="ICMP", ports=(0, port))])))
+    assert flows.select("src_port", "dst_port").rows() == [(3, code)]
 
 
 @pytest.mark.parametrize(("frame_bytes", "ip_bytes"), [(74, 60), (60, 40), (44, 44)])

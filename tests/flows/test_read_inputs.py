@@ -16,7 +16,7 @@ import pytest
 from flow_logs import LOGS, delimited, read, zeek_rows
 
 from tocsin.errors import InputError, InputWarning
-from tocsin.flows import LineParser, open_inputs, read_flows
+from tocsin.flows import LineParser, common_kind, open_inputs, read_flows
 from tocsin.flows._streams import zstd
 from tocsin.flows.limits import MAX_COLUMNS, MAX_LINE_BYTES
 
@@ -198,6 +198,25 @@ def test_a_mixed_folder(save, tmp_path):
     assert causes == ["Zeek's dns log", "a table of unk", "the same file "]
     with pytest.warns(InputWarning):
         assert read_flows(inputs).height == 6
+
+
+def test_a_table_among_logs_is_passed_over_unless_it_is_named(save, tmp_path):
+    log, table = save(logs.zeek_tsv(), "logs/conn.log"), save(TABLE, "logs/table.csv")
+    with pytest.warns(InputWarning, match=r"table.csv: passed over: a table \(CSV table\)"):
+        assert read_flows(log.parent).height == 3
+    only_tables = save(TABLE, "tables/table.csv").parent
+    for paths in ([log, table], iter([log.parent, table]), only_tables):
+        with pytest.raises(InputError, match=r"table.csv: a table .* read it with read_table"):
+            read_flows(paths)
+
+
+def test_an_unreadable_file_is_of_neither_kind(save, tmp_path):
+    save(TABLE, "table.csv")
+    save(b"PAR1" + bytes(50), "broken.parquet")
+    assert common_kind(open_inputs(tmp_path).sources) == "table"
+    save(logs.zeek_tsv(), "conn.log")
+    with pytest.raises(InputError, match="a table cannot be mixed with flows"):
+        common_kind(open_inputs(tmp_path).sources)
 
 
 def test_a_connection_across_rotated_captures_comes_out_whole(save, tmp_path):

@@ -90,6 +90,21 @@ def test_identifiers_and_second_labels_are_not_features(save):
         read_table(path, label="verdict")
 
 
+def test_a_totals_row_does_not_make_a_feature_of_dates(save):
+    X, _ = read_table(save("seen,size,label\n" + "2024-01-31,1,a\n" * 3 + "Total,3,a\n"))
+    assert X.columns == ["size"]
+
+
+def test_a_category_has_one_spelling(save):
+    X, _ = read_table(save("app,secure,label\ncaf\xe9,true,a\ncafe\u0301\0,TRUE,b\n"))
+    assert X.rows() == [("caf\xe9", "true")] * 2
+
+
+def test_text_that_starts_much_like_a_capture_is_a_table(save):
+    X, _ = read_table(save('"\u6ca1",label\n1,a\n'))  # its third and fourth bytes are pcap's
+    assert X.rows() == [(1,)]
+
+
 def test_unsw_full_files_have_no_header_and_no_name_for_normal(save):
     X, y = read_table(save("59.166.0.0,0x000b,149.171.126.6,53,udp,CON" + ",1" * 41 + ",,0\n"))
     assert X.width == 41

@@ -106,6 +106,19 @@ def test_the_most_specific_row_wins_and_direction_counts_where_asked(labels):
     assert labels("host\n10.0.0.5\n", flows, rest="unlabelled").count(None) == 4
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "host;port;label\n10.0.0.1;80;c2\n",
+        "host\tport\tlabel\n10.0.0.1\t80.0\tc2\n",
+        'sep=;\r\n"host";"port";"label";\r\n"10.0.0.1";80;"c2";\r\n',
+        "Exercise of 2 March,,\n\n# host, port\nhost,port,label\n10.0.0.1,80,c2\n",
+    ],
+)
+def test_a_csv_as_a_spreadsheet_saves_it(labels, text):
+    assert labels(text, traffic.flows([0, 1], "10.0.0.1", "10.0.0.2", [80, 22])) == ["c2", "benign"]
+
+
 def test_a_short_window_does_not_hide_the_long_one_around_it(labels):
     rows = [(0, 100), (10, 11), (500, 600)]
     text = "".join(f"10.0.0.1,{traffic.MIDNIGHT + a},{traffic.MIDNIGHT + b}\n" for a, b in rows)
@@ -127,6 +140,7 @@ def test_a_short_window_does_not_hide_the_long_one_around_it(labels):
         ("host,start\n10.0.0.1,1430\n", "UTC", "cannot read the start"),
         ("host,start,end\n10.0.0.1,1772409700,1772409600\n", None, "ends before it starts"),
         ("host,dst_prot\n10.0.0.1,22\n", None, "unknown column 'dst_prot'"),
+        ("host,\n10.0.0.1,22\n", None, "unknown column ''"),
         ("host,ip\n10.0.0.1,10.0.0.1\n", None, "two columns"),
         ("host,port\n10.0.0.1\n", None, "line 2: has not the header's 2 cells"),
         ("host,port\n10.0.0.1,70000\n", None, "cannot read the dst_port"),

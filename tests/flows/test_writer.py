@@ -25,6 +25,12 @@ def test_written_flows_read_back_the_same(suffix, flows, tmp_path):
     assert read_flows(path).equals(flows)
 
 
+def test_a_missing_id_stays_missing_once_every_cell_is_quoted(save):
+    text = "ts,src_ip,src_port,dst_ip,dst_port,proto,src_packets,dst_packets,uid\n"
+    text += '"1700000000","10.0.0.1","1","10.0.0.2","2","udp","1","0",""\n'
+    assert read_flows(save(text))["uid"].to_list() == [None]
+
+
 def test_csv_cells_are_not_formulas(flows, tmp_path):
     write_flows(flows, tmp_path / "flows.csv")
     with (tmp_path / "flows.csv").open(newline="") as file:

@@ -81,7 +81,7 @@ class Inputs:
 
 def path_names(paths: Paths) -> list[str]:
     """One path or several, as a list of names."""
-    return list(map(os.fspath, [paths] if isinstance(paths, str | os.PathLike) else paths))
+    return [os.fspath(it) for it in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
 
 
 def common_kind(sources: Iterable[Source]) -> Literal["flows", "table"]:

@@ -7,7 +7,6 @@ import polars as pl
 
 from tocsin.flows._layouts.base import plain
 from tocsin.flows._streams import UnreadableError
-from tocsin.flows._values import mapped
 from tocsin.flows.schema import BENIGN
 
 # From the column that names an attack best to the one that only says whether there is one.
@@ -27,7 +26,6 @@ _UNLABELLED = re.compile(
 )
 # CICIDS2017 has a dash here, which each copy garbles in its own way.
 _WEB_ATTACK = re.compile(r"^\s*(Web Attack) \W*(ï¿½)?\W*")
-_JOINT = "\x1f"  # between a flow's label cells
 
 
 def label_columns(names: list[str], chosen: str | None) -> tuple[list[str], list[str]]:
@@ -60,15 +58,18 @@ def clean_label(text: str) -> str | None:
 
 def flow_labels(columns: list[pl.Series]) -> pl.Series:
     """`benign`, the most specific name of the attack, or null, from a flow's label columns."""
-    if len(columns) == 1:
-        return mapped(columns[0].cast(pl.String), _flow_label)
-    texts = [column.cast(pl.String).fill_null("") for column in columns]
-    return mapped(pl.select(pl.concat_str(texts, separator=_JOINT)).to_series(), _flow_label)
+    cells = pl.DataFrame({str(index): column for index, column in enumerate(columns)})
+    # Few combinations occur, and their hashes are much quicker to tell apart than their texts.
+    hashes = cells.hash_rows()
+    examples = hashes.arg_unique()
+    texts = cells[examples].cast(pl.String).fill_null("")
+    labels = pl.Series([_flow_label(row) for row in texts.iter_rows()], dtype=pl.String)
+    return hashes.replace_strict(hashes[examples], labels, return_dtype=pl.String).alias("label")
 
 
-def _flow_label(joined: str) -> str | None:
+def _flow_label(row: tuple[str, ...]) -> str | None:
     # Copies of IoT-23 leave both labels in one cell, three spaces apart.
-    cells = (part for cell in joined.split(_JOINT) for part in reversed(cell.split("   ")))
+    cells = (part for cell in row for part in reversed(cell.split("   ")))
     given = [clean_label(cell.strip().removeprefix("flow=")) or "" for cell in cells]
     given = [text for text in given if text.lower() not in _NO_WORDS]
     if not given:

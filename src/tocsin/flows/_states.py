@@ -5,10 +5,12 @@ from functools import cache
 import polars as pl
 
 from tocsin.flows._values import mapped
+from tocsin.flows.schema import STATES
 
 FIN, SYN, RST, PSH, ACK = 1, 2, 4, 8, 16
 _LETTERS = {"F": FIN, "S": SYN, "R": RST, "P": PSH, "A": ACK}
 _MASK = 31
+_NAMES = pl.Series(STATES)
 
 
 def flag_bits(letters: str) -> int:
@@ -54,30 +56,42 @@ def _tcp_state(src: int, dst: int) -> str:
 
 
 @cache
-def _tcp_states() -> pl.Series:
+def _tcp_codes() -> pl.Series:
     flags = range(_MASK + 1)
-    return pl.Series([_tcp_state(src, dst) for src in flags for dst in flags])
+    codes = [STATES.index(_tcp_state(src, dst)) for src in flags for dst in flags]
+    return pl.Series(codes, dtype=pl.UInt8)
 
 
-def state(src_flags: pl.Expr, dst_flags: pl.Expr, *, sent: pl.Expr, answered: pl.Expr) -> pl.Expr:
+def code_of(state: str) -> pl.Expr:
+    """States are worked out as positions in `STATES`, as choosing among texts is slow."""
+    return pl.lit(STATES.index(state), pl.UInt8)
+
+
+def state_name(code: pl.Expr) -> pl.Expr:
+    return pl.lit(_NAMES).gather(code)
+
+
+def state_code(
+    src_flags: pl.Expr, dst_flags: pl.Expr, *, sent: pl.Expr, answered: pl.Expr
+) -> pl.Expr:
     """The state of flows whose `proto` is canonical. It is null for TCP with null flags."""
     source, destination = (
-        flags.cast(pl.Int64, strict=False) & _MASK for flags in (src_flags, dst_flags)
+        flags.cast(pl.Int32, strict=False) & _MASK for flags in (src_flags, dst_flags)
     )
     return (
         pl.when(pl.col("proto") == "tcp")
-        .then(pl.lit(_tcp_states()).gather(source * (_MASK + 1) + destination))
+        .then(pl.lit(_tcp_codes()).gather(source * (_MASK + 1) + destination))
         .when(pl.col("proto") != "udp")
-        .then(pl.lit("OTH"))
+        .then(code_of("OTH"))
         .when(~answered)
-        .then(pl.lit("S0"))
+        .then(code_of("S0"))
         .when(~sent)
-        .then(pl.lit("SHR"))
+        .then(code_of("SHR"))
         .when(answered)
-        .then(pl.lit("SF"))
+        .then(code_of("SF"))
     )
 
 
 def state_by_packets(src_flags: pl.Expr, dst_flags: pl.Expr) -> pl.Expr:
     sent, answered = pl.col("src_packets") > 0, pl.col("dst_packets") > 0
-    return state(src_flags, dst_flags, sent=sent, answered=answered)
+    return state_name(state_code(src_flags, dst_flags, sent=sent, answered=answered))

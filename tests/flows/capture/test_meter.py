@@ -131,7 +131,8 @@ def test_mutated_captures_with_bounds_checks_on():
     assert result.returncode == 0, result.stderr
 
 
-def test_agreement_with_zeek(data):
+def test_agreement_with_zeek(data, monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "benchmarks")
     compare = runpy.run_path(str(ROOT / "benchmarks" / "zeek_agreement.py"))["compare"]
     rows = compare(data / "zeek-reference")
     differing = rows.filter(pl.col("zeek") != pl.col("tocsin"))

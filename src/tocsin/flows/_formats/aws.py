@@ -31,13 +31,15 @@ def _convert(frame: pl.DataFrame, reading: Reading) -> pl.DataFrame:
     if "SKIPDATA record" in reading.report.ignored:
         warn(reading.report, "AWS left some traffic out of this log (SKIPDATA)")
     # AWS reports ACK only together with SYN. What a security group turns away is an attempt.
-    flags = pl.col("flags").cast(pl.Int64, strict=False).replace(0, ACK)
+    flags = pl.col("flags").cast(pl.Int64, strict=False)
+    flags = pl.when(flags == 0).then(ACK).otherwise(flags)
     rejected = pl.col("action").is_in(["REJECT", "Reject", "reject"])
+    # Behind a NAT gateway or on a secondary address, these hold the packet's own addresses.
+    for key in ("src_ip", "dst_ip"):
+        if f"packet_{key}" in reading.present:
+            frame = frame.with_columns(pl.coalesce(f"packet_{key}", key).alias(key))
     return frame.with_columns(
         pl.when(HAS_PORTS).then(pl.col("src_port", "dst_port")),  # ICMP's type is not given
-        # Behind a NAT gateway or on a secondary address, these hold the packet's own addresses.
-        src_ip=pl.coalesce("packet_src_ip", "src_ip"),
-        dst_ip=pl.coalesce("packet_dst_ip", "dst_ip"),
         duration=ELAPSED,
         src_flags=pl.coalesce(flags, pl.when(rejected).then(SYN)),
         dst_flags=pl.lit(0, pl.Int64),

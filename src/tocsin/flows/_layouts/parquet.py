@@ -39,8 +39,9 @@ class Parquet(Layout):
     def _open(self, stream: Stream) -> None:
         path = self._stored.path
         if not isinstance(path, Path) or self._stored.compressed or not self._stored.rereadable:
-            # Parquet's index is at its end, so it needs a file to seek in.
-            self._spool = tempfile.TemporaryDirectory(prefix="tocsin-")
+            # Parquet's index is at its end, so it needs a file to seek in. Windows cannot delete
+            # that while an abandoned read still has it open, which must not fail the run.
+            self._spool = tempfile.TemporaryDirectory(prefix="tocsin-", ignore_cleanup_errors=True)
             path = Path(self._spool.name, "input.parquet")
             with path.open("wb") as file:
                 shutil.copyfileobj(stream, file, BLOCK_BYTES)
@@ -66,10 +67,8 @@ class Parquet(Layout):
         return self._schema[source].is_numeric() or self._schema[source] == pl.Boolean
 
     def _column(self, column: Wanted) -> pl.Expr:
-        dtype, values = (
-            self._schema[column.source],
-            pl.nth(self._schema.names().index(column.source)),
-        )
+        dtype = self._schema[column.source]
+        values = pl.nth(self._schema.names().index(column.source))  # a name could read as a pattern
         if isinstance(dtype, pl.Datetime):
             return values
         if isinstance(dtype, pl.Duration):
@@ -88,12 +87,12 @@ class Parquet(Layout):
             if self._remote:
                 self._open(stream)
             scan = self._scan.slice(start, stop and stop - start).select(**columns)
+            schema = scan.collect_schema()
+            texts = {name: it for name, it in self.wanted.items() if schema[name] == pl.String}
             for frame in scan.collect_batches(chunk_size=rows):
                 frame = numbered(frame, report)
+                # Polars reads the file by itself, so progress is told from the rows.
                 stream.consumed = (self._stored.size or 0) * report.records // max(self.rows, 1)
-                texts = {
-                    name: it for name, it in self.wanted.items() if frame[name].dtype == pl.String
-                }
                 yield parse_numbers(frame, texts, report)
         except _ERRORS as error:
             raise _damaged(error) from error
@@ -102,4 +101,5 @@ class Parquet(Layout):
 
 
 def _damaged(error: BaseException) -> UnreadableError:
-    return UnreadableError(f"damaged Parquet ({str(error).strip().partition(chr(10))[0][:120]})")
+    first_line = str(error).strip().partition("\n")[0]
+    return UnreadableError(f"damaged Parquet ({first_line[:120]})")

@@ -39,6 +39,7 @@ def to_frame(ended: Flows, count: int) -> pl.DataFrame:
     for side, name in enumerate(("src", "dst")):
         ports = narrow[_SRC_PORT + side].view(np.int32)
         columns[f"{name}_port"] = pl.Series(ports).scatter(np.flatnonzero(ports < 0), None)
+        # One long text, split by Polars, is far quicker than a Python string for each address.
         lines = pl.Series([text[side, : lengths[side] - 1].tobytes()]).cast(pl.String)
         columns[f"{name}_ip"] = lines.str.split("\n").explode()
     columns["ts"] = pl.Series(wide[_TS]).cast(FLOW_SCHEMA["ts"])
@@ -58,6 +59,7 @@ def to_frame(ended: Flows, count: int) -> pl.DataFrame:
 
 @part
 def _group(high: int, low: int, index: int) -> int:
+    """One of the eight 16-bit groups of an IPv6 address."""
     return (high if index < 4 else low) >> (48 - 16 * (index & 3)) & 0xFFFF
 
 
@@ -72,6 +74,7 @@ def _write_address(text: np.ndarray, at: int, high: int, low: int) -> int:
             at += _OCTETS[octet, 4]
         text[at - 1] = _NEWLINE
         return at
+    # Below, each character is written, and the position moves on only if it is to stay.
     gap_end, gap, zeros = -1, 1, 0  # the first longest run of two or more zero groups
     for index in range(8):
         zeros = 0 if _group(high, low, index) else zeros + 1
@@ -107,7 +110,7 @@ def _transpose(
     for row in range(wide.shape[1]):
         flow = records[row]
         kind = flow.key >> 32
-        for column in range(2):
+        for column in range(2):  # src, then dst
             is_first = column == flow.opener
             side = sides[2 * row + (0 if is_first else 1)]
             wide[column, row], wide[2 + column, row] = side.packets, side.bytes

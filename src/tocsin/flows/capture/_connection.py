@@ -2,12 +2,11 @@
 
 import numpy as np
 
+from tocsin.flows._states import ACK, SYN
 from tocsin.flows.capture._layout import (
-    ACK,
     IPV4_PREFIX,
     NO_FLAGS,
     SECOND,
-    SYN,
     TCP,
     UDP,
     Record,
@@ -97,7 +96,7 @@ def follow_tcp(
             own.state = peer.state = ESTABLISHED
     if peer.state == INACTIVE and flags & ACK:
         peer.first_seq = packet.ack - 1
-    if packet.payload:
+    if packet.payload:  # sequence numbers wrap, so the upper half of them counts as behind
         ahead = (start + packet.payload - (own.first_seq + 1 + own.span)) & _SEQ
         own.span += ahead if ahead < 1 << 31 else 0
     flags = flags & (31 - DATA) | (DATA if packet.payload else 0)
@@ -108,6 +107,7 @@ def follow_tcp(
 
 @part
 def tcp_deadline(flow: Record, own: Record, timer: int, now: int, ports: np.ndarray) -> int:
+    """When the connection ends if no more packets come, given what `follow_tcp` returned."""
     if timer == CLOSE or (timer == ATTEMPT and not flow.closed):
         flow.closed = timer == CLOSE
         return now + BRIEF
@@ -117,7 +117,7 @@ def tcp_deadline(flow: Record, own: Record, timer: int, now: int, ports: np.ndar
         # Unlike Zeek, wait for the next retry. Gaps double, so it is about as far off as the first.
         age = flow.last - flow.first
         return max(flow.deadline, now + min(age + BRIEF, _LONGEST_ATTEMPT - age))
-    port = flow.key >> 16 * flow.opener & 0xFFFF
+    port = flow.key >> 16 * flow.opener & 0xFFFF  # the responder's
     if SSH <= flow.service <= FTP or (ports[1, port] & INTERACTIVE and own.state >= ESTABLISHED):
         return now + _INTERACTIVE_IDLE
     return now + _TCP_IDLE
@@ -125,6 +125,7 @@ def tcp_deadline(flow: Record, own: Record, timer: int, now: int, ports: np.ndar
 
 @part
 def _recognise(rules: np.ndarray, service: int, packet: Record) -> int:
+    """The service that a side's first payload shows, or else `service` as it was."""
     src, dst = packet.key >> 16 & 0xFFFF, packet.key & 0xFFFF
     for index in range(len(rules)):
         rule = rules[index]
@@ -155,11 +156,12 @@ def add_packet(
 
 @part
 def measure(figures: np.ndarray, slot: int, base: int, packet: Record) -> None:
+    """Add a packet to the figures of its side, which start at column `base`."""
     count = figures[slot, base + COUNT] + 1
     gap = max(packet.time - figures[slot, base + LATEST], 0.0) / SECOND
     figures[slot, base + COUNT], figures[slot, base + LATEST] = count, packet.time
     at, value = base + SIZE, packet.size / packet.count
-    while count and at <= base + GAP:
+    while count and at <= base + GAP:  # the size, then the gap, of which there is one fewer
         change = value - figures[slot, at + MEAN]  # Welford's method
         figures[slot, at + MEAN] += change / count
         figures[slot, at + SQUARES] += change * change * (count - 1) / count

@@ -91,9 +91,8 @@ class Container:
                 if stop == _NEEDS_BYTES or (stop == _DESCRIPTION and not self._read_description()):
                     return
         except _Damage as damage:
-            self.report.failure = (
-                f"damaged{place}: {damage}" if (place := self._place()) else str(damage)
-            )
+            place = self._place()
+            self.report.failure = f"damaged{place}: {damage}" if place else str(damage)
 
     def close(self, *, cut: bool = False) -> None:
         """Note the end of the stream; `cut` if its decompressor knows that more should follow."""
@@ -201,6 +200,8 @@ def _scan(
         if count == len(frames):
             stop = _FULL
             break
+        # In pcap these three are seconds, fraction and captured length. In pcapng they are the
+        # block's kind, its size, and an interface's number or a simple packet's length.
         first, second = _u32(data, position, big_endian), _u32(data, position + 4, big_endian)
         third = _u32(data, position + 8, big_endian)
         kind = 0 if packet_header else first
@@ -218,6 +219,7 @@ def _scan(
         if position + size > len(data):
             break
 
+        # The interface's number, the bytes before the frame, and those that the frame may take.
         number, header, room = 0, packet_header, size - packet_header
         if not packet_header:
             header = 12 if kind == _SIMPLE_PACKET else 28

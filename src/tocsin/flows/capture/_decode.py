@@ -4,6 +4,7 @@
 
 import numpy as np
 
+from tocsin.flows._formats.icmp import REPLIES_V4, REPLIES_V6
 from tocsin.flows.capture._layout import (
     DATAGRAM,
     HEAD,
@@ -42,6 +43,7 @@ _ANY_IP, _PPP, _SLL, _SLL2, _LOOPBACK, _HDLC, _NONE = range(0x10000, 0x10007)
 _MPLS, _ERSPAN, _ERSPAN_III = 0x8847, 0x88BE, 0x22EB
 _IP_IN_IP, _IPV6_IN_IP, _GRE, _MPLS_IN_IP = 4, 41, 47, 137
 _HOP_BY_HOP, _ROUTING, _FRAGMENT, _AUTHENTICATION, _NO_NEXT, _OPTIONS = 0, 43, 44, 51, 59, 60
+_VLAN, _QINQ, _OLD_QINQ = 0x8100, 0x88A8, 0x9100
 _VXLAN_PORT, _GENEVE_PORT = 4789, 6081
 
 # The first layer of each link type in tcpdump.org's list; 0 where it is not supported.
@@ -53,11 +55,9 @@ LINK_LAYERS[[12, 14, 101, 228, 229]] = _ANY_IP
 
 # The ICMP types (row 0) and ICMPv6 types (row 1) that Zeek pairs as question and answer.
 ICMP_COUNTERPARTS = np.full((2, 256), -1, np.int64)
-for _row, _questions, _answers in (
-    (0, [8, 10, 13, 15, 17], [0, 9, 14, 16, 18]),
-    (1, [128, 130, 133, 135, 139, 144], [129, 131, 134, 136, 140, 145]),
-):
-    ICMP_COUNTERPARTS[_row, _questions + _answers] = _answers + _questions
+for _row, _replies in enumerate([REPLIES_V4, REPLIES_V6 | {144: 145}]):  # with Mobile IPv6's
+    for _question, _answer in _replies.items():
+        ICMP_COUNTERPARTS[_row, [_question, _answer]] = _answer, _question
 
 
 # Unsigned indices spare the check for a negative one, and let neighbouring loads be fused.
@@ -95,7 +95,7 @@ def _find_ip(data: np.ndarray, at: int, end: int, layer: int) -> tuple[int, int]
             if _u8(data, at) >> 4 == 6:
                 return (OK if left >= 40 else SHORT), at
             return (OK if 0x45 <= _u8(data, at) <= 0x4F else BAD_IP), at
-        elif layer == 0x8100 or layer == 0x88A8 or layer == 0x9100 or layer == _HDLC:  # VLAN tags
+        elif layer == _VLAN or layer == _QINQ or layer == _OLD_QINQ or layer == _HDLC:
             size, field = 4, 2
         elif layer == _SLL:
             size, field = 16, 14
@@ -202,7 +202,7 @@ def _read_transport(
     at += header
     if end - at >= 8:
         packet.lead = _i64(data, at)
-    while at < end < at + 8:
+    while at < end < at + 8:  # a shorter payload, a byte at a time
         end -= 1
         packet.lead |= _u8(data, end) << (56 - 8 * (end - at))
 
@@ -258,7 +258,7 @@ def decode(
         at = frame.start + 0
         end, wire_end = at + frame.captured, at + frame.length
         before, depth, datagram = count, 0, 0
-        while True:
+        while True:  # a turn for each IP header, from the outermost in
             outcome, start = _find_ip(data, at, end, layer)
             if outcome != OK:
                 # What only looks like a tunnel is ordinary traffic between its two ends.
@@ -284,7 +284,7 @@ def decode(
                 break
             end = min(end, start + packet.size)
             count += 1
-            if datagram:
+            if datagram:  # a later fragment is one record, and a first fragment two
                 packet.key = datagram
                 if offset:
                     packet.role = TAIL

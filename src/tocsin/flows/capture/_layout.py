@@ -15,6 +15,10 @@ SOURCE_STAMP = "source_{:x}".format(
     zlib.crc32(b"".join(file.read_bytes() for file in sorted(Path(__file__).parent.glob("*.py"))))
 )
 
+# Two habits keep the first run's compilation short. `+ 0` widens a narrow field to 64 bits, so that
+# a part is compiled for one type only. And as each call of a part is inlined, a kernel loops over
+# one call where plainer code would make two.
+
 # No stage allocates, so reference counting is turned off: it would cost more than the work itself.
 _OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 kernel = njit(cache=True, nogil=True, **_OPTIONS)
@@ -47,7 +51,6 @@ Record: TypeAlias = Any  # an element of a structured array; in a kernel its fie
 
 SECOND = 1_000_000  # times are whole microseconds since 1970
 ICMP, TCP, UDP, ICMP6 = 1, 6, 17, 58
-FIN, SYN, RST, PSH, ACK, URG = 1, 2, 4, 8, 16, 32
 IPV4_PREFIX = 0xFFFF << 32  # an IPv4 address is held as ::ffff:a.b.c.d
 
 # With the two addresses, one number tells flows apart:

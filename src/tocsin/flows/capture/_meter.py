@@ -52,7 +52,7 @@ class Meter:
         self._ended = _allocate(_ENDED_AT_ONCE, statistics)
         self._buckets = np.zeros(1 << max_open_flows.bit_length(), np.int32)
         self._timers = np.zeros((WHEEL + max_open_flows + 1, 2), np.int32)
-        self._timers[:WHEEL] = np.arange(WHEEL)[:, None]
+        self._timers[:WHEEL] = np.arange(WHEEL)[:, None]  # empty rings
         self._free = np.zeros(max_open_flows, np.int32)
         self._rules = Rules(_tcp.transitions(), _services.port_traits(), _services.rules())
         self._controls = np.zeros(1, CONTROL)
@@ -169,7 +169,10 @@ class Meter:
             if count and self._credited is not container.report:
                 self._hand_over(container.report, int(self._packets["time"][0]))
             self._track(self._packets[:count])
-        report = container.report
+        self._account(container.report)
+
+    def _account(self, report: ReadReport) -> None:
+        """Move the kernels' counts of packets that gave no flow into the report."""
         for outcome, count in enumerate(self._outcomes.tolist()):
             if count and outcome in _decode.IGNORED:
                 report.ignored[_decode.IGNORED[outcome]] += count
@@ -193,6 +196,7 @@ class Meter:
         self._track(signal)
 
     def _track(self, packets: np.ndarray) -> None:
+        """Run the packets through the table, emptying the buffer of ended flows when it fills."""
         state = (
             self._controls,
             self._table,

@@ -17,9 +17,7 @@ from tocsin.flows.capture._layout import (
     part,
     prefetch,
 )
-from tocsin.flows.capture._statistics import (
-    FIGURES,
-)
+from tocsin.flows.capture._statistics import FIGURES
 
 MAX_DISORDER = 60 * SECOND  # a longer step back in time starts the clock afresh
 WHEEL = 4096  # lists; more than the longest time-out has seconds
@@ -77,6 +75,7 @@ def find(records: np.ndarray, buckets: np.ndarray, packet: Record) -> tuple[int,
     slot, side = buckets[packet.bucket] + 0, 0
     while slot:
         flow = records[slot]
+        # Each test is "all of these are equal", in one branch rather than five.
         if not (
             flow.key ^ key
             | flow.src_low ^ packet.src_low | flow.src_high ^ packet.src_high
@@ -160,6 +159,7 @@ def evict(control: Record, records: np.ndarray) -> int:
 def open_flow(
     control: Record, table: Flows, buckets: np.ndarray, free: np.ndarray, packet: Record
 ) -> int:
+    """Start a flow with a packet's ends and no counts yet, and return its slot."""
     spare = control.used - control.open  # so many slots are on the stack of free ones
     if spare:
         slot = free[spare - 1]
@@ -185,6 +185,7 @@ def open_flow(
 def end_flow(
     control: Record, table: Flows, buckets: np.ndarray, free: np.ndarray, slot: int, ended: Flows
 ) -> None:
+    """Free a flow's slot, and copy the flow to `ended`."""
     records = table.records
     flow = records[slot]
     if flow.previous:

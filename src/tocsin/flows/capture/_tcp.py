@@ -5,7 +5,7 @@ from itertools import product
 
 import numpy as np
 
-from tocsin.flows.capture._layout import ACK, FIN, RST, SYN
+from tocsin.flows._states import ACK, FIN, RST, SYN
 from tocsin.flows.schema import STATES
 
 # The states of an endpoint. Zeek's "reset" is split by what came before it.

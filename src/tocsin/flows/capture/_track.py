@@ -25,9 +25,7 @@ from tocsin.flows.capture._layout import (
     kernel,
     prefetch,
 )
-from tocsin.flows.capture._statistics import (
-    FIGURES,
-)
+from tocsin.flows.capture._statistics import FIGURES
 from tocsin.flows.capture._table import (
     Flows,
     bucket_of,
@@ -42,6 +40,8 @@ from tocsin.flows.capture._table import (
 )
 
 _IN_TUNNEL = -1  # a datagram's parent, when its inner packet has been counted already
+_LOOKAHEAD = 8  # packets whose flows are on their way into the processor's cache
+_NEW_CREDIT, _LIVE_CREDIT = 1, 4  # so that a flood of lone packets evicts itself
 
 
 class Rules(NamedTuple):
@@ -70,7 +70,8 @@ def track(
     # Each turn either ends one flow or takes one packet, so the work can stop at any point.
     while index < len(packets) and control.ended < len(ended.records):
         packet = packets[index]
-        prefetch_flow(table, buckets[packets[min(index + 8, len(packets) - 1)].bucket] + 0)
+        coming = packets[min(index + _LOOKAHEAD, len(packets) - 1)]
+        prefetch_flow(table, buckets[coming.bucket] + 0)
         slot = side = 0
         over = next_due(control, table, timers, packet)
         if not over and packet.role < TICK:
@@ -100,7 +101,7 @@ def track(
             packet.bucket = bucket_of(packet, control.seed, len(buckets))
             continue
         index += 1
-        flow.credit = 1 if is_new else 4
+        flow.credit = _NEW_CREDIT if is_new else _LIVE_CREDIT
         deadline = control.now + (BRIEF if packet.key & DATAGRAM else IDLE)
         if packet.role == HEAD:  # fragments that came early join the first
             first = packets[index]
