@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TextIO
 
 from tocsin.cli._console import CLEAR_LINE
-from tocsin.cli._files import discard
+from tocsin.cli._files import send
 from tocsin.errors import InputError
 
 
@@ -40,9 +40,5 @@ def _to_file(path: Path, lines: Iterable[str]) -> None:
 def _to_stream(stream: TextIO, name: str, lines: Iterable[str]) -> None:
     if stream.isatty():
         stream.write(CLEAR_LINE)  # the status line
-    try:
-        stream.write("".join(f"{line}\n" for line in lines))
-        stream.flush()
-    except BrokenPipeError:
-        discard(stream)
-        raise InputError(f"{name}: nothing is reading it any more") from None
+    if not send(lines, stream):
+        raise InputError(f"{name}: nothing is reading it any more")

@@ -1,5 +1,6 @@
 """Where results go, and the checks that come before any work is done."""
 
+import errno
 import os
 import sys
 from collections.abc import Iterable
@@ -50,17 +51,22 @@ def write_lines(lines: Iterable[str], out: Path | None = None) -> None:
         with replacing(out) as draft, draft.open("w", encoding="utf-8") as file:
             file.writelines(f"{line}\n" for line in lines)
         return
+    # If a reader such as `head` has had enough, that must not change the exit status.
+    send(lines, sys.stdout)
+
+
+def send(lines: Iterable[str], stream: TextIO) -> bool:
+    """Write and flush, and say whether anything is still reading."""
     try:
-        sys.stdout.writelines(f"{line}\n" for line in lines)
-        sys.stdout.flush()
-    except BrokenPipeError:
-        # A reader such as `head` has had enough, which must not change the exit status.
-        discard(sys.stdout)
-
-
-def discard(stream: TextIO) -> None:
-    """Let a broken pipe be flushed and closed without another error."""
-    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+        stream.writelines(f"{line}\n" for line in lines)
+        stream.flush()
+    except OSError as error:
+        if error.errno not in (errno.EPIPE, errno.EINVAL):  # the second is Windows' word for it
+            raise
+        # So that the stream can be flushed and closed without another error.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+        return False
+    return True
 
 
 def wants_colour(out: Path | None) -> bool:
