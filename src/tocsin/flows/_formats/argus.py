@@ -1,5 +1,6 @@
 """Argus flows as `ra` prints them (binetflow), CTU-13 among them."""
 
+from functools import lru_cache
 from typing import Any
 
 import polars as pl
@@ -94,6 +95,7 @@ def _with_each_side(frame: pl.DataFrame) -> pl.DataFrame:
 
 
 def _state(written: pl.Series) -> pl.Expr:
+    """From the State column, whose few distinct words are each looked at once."""
     distinct = written.unique().drop_nulls()
     words = [word.strip().upper() for word in distinct]
     positions = written.cast(pl.Enum(distinct)).to_physical()
@@ -112,6 +114,7 @@ def _state(written: pl.Series) -> pl.Expr:
     return state_name(pl.coalesce(stated, pl.when(refused).then(code_of("REJ")).otherwise(derived)))
 
 
+@lru_cache(maxsize=4096)
 def _flags(word: str) -> tuple[int | None, int | None]:
     """Each side's flags, from `FSA_SA` or from one of `_WORDS`."""
     src, joined, dst = word.partition("_")
