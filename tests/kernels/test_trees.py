@@ -5,7 +5,7 @@ import pytest
 from sklearn.ensemble import RandomForestClassifier
 
 from tocsin.kernels.trees import Nodes, Trees
-from tocsin.learn._export import export_trees
+from tocsin.learn._sklearn_trees import export_trees
 
 
 @pytest.fixture(scope="module")

@@ -194,6 +194,15 @@ def test_questions_reach_rare_groups_and_both_confident_sides(model):
     assert asked.similar.tolist() == np.bincount(asked.of_row[followers]).tolist()
 
 
+def test_the_best_question_comes_first_though_no_row_is_a_confident_attack(model):
+    X, _ = mixture(web=500, dns=500)
+    X = X.filter(model.assess(X)["score"] < 0.8)
+    disputed = np.arange(len(X)) == model.assess(X)["score"].arg_max()
+    asked = model.questions(X, 10, flagged=disputed, weight=1 + 999 * disputed)
+    assert disputed[asked.position[0]]
+    assert asked.reason[-1] == "confident benign"
+
+
 def test_no_row_is_asked_twice(model):
     X, kinds = mixture(web=12, tunnel=13)
     X, kinds = pl.concat([X, X]), np.tile(kinds, 2)
@@ -255,3 +264,14 @@ def test_no_rows_give_no_answers(base):
     empty = rows("web")[:0]
     assert base.assess(empty).schema == base.assess(rows("web")).schema
     assert len(base.questions(empty).position) == 0
+
+
+def test_a_few_benign_lookalikes_do_not_hide_a_known_attack():
+    rng = np.random.default_rng(0)
+    benign = rng.integers(0, 100, (6000, 6)).astype(float)
+    attacks = np.full((3000, 6), 50.0) + rng.normal(0, 0.01, (3000, 6))
+    benign[:40] = attacks[:40] + rng.normal(0, 0.01, (40, 6))
+    X, y = np.vstack([benign, attacks[:2000]]), ["normal"] * 6000 + ["dos"] * 2000
+    model = AdaptiveDetector().fit(X, y)
+    assert (model.predict(attacks[2000:]) == "dos").mean() > 0.95
+    assert (model.predict(rng.integers(0, 100, (2000, 6))) == "dos").mean() < 0.025

@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from tocsin import InputError
-from tocsin.learn import IDNBC, BoostedNB, HybridBagging, NaiveBayes, from_state, to_state
+from tocsin.learn import IDNBC, BoostedNB, HybridBagging, NaiveBayes, _rows
 from tocsin.learn._bayes import BayesLearner
 from tocsin.learn._discretiser import Discretiser, most_alike
 from tocsin.learn._input import Training
@@ -68,6 +68,13 @@ def test_distinct_rows_across_blocks():
     X = np.random.default_rng(0).integers(0, 30, (20_000, 3)).astype(np.float32)
     first, place = distinct(X)
     assert len(first) == len(np.unique(X, axis=0))
+    assert_array_equal(X[first][place], X)
+
+
+def test_rows_whose_hashes_collide_stay_distinct(monkeypatch):
+    monkeypatch.setattr(_rows, "hash_bytes", lambda matrix: np.zeros(len(matrix), np.uint64))
+    X = np.array([[1, 2], [3, 4], [1, 2]], np.float32)
+    first, place = distinct(X)
     assert_array_equal(X[first][place], X)
 
 
@@ -187,12 +194,12 @@ def test_bagging_follows_a_stream_that_changes_its_mind():
     assert model.partial_fit(X, [1, 0] * 20).predict(X[:2]).tolist() == [1, 0]
 
 
-def test_bagging_learns_a_new_rare_class_after_being_saved():
+def test_bagging_learns_a_new_rare_class_after_being_saved(reloaded):
     X, y = pl.DataFrame({"service": ["http", "dns"] * 50}), ["web", "names"] * 50
     model = HybridBagging(1, random_state=0)
     for _ in range(5):
         model.partial_fit(X, y)
-    model = from_state(*to_state(model))
+    model = reloaded(model)
     later = pl.concat([X, pl.DataFrame({"service": ["chat"] * 8})])
     model.partial_fit(later, y + ["bot"] * 8)
     assert model.predict(later[-10:-7]).tolist() == ["web", "names", "bot"]

@@ -1,12 +1,12 @@
 """What every exported estimator must do. A new export is tested here without being listed."""
 
-import json
+import doctest
+import sys
 from functools import cache
 
 import numpy as np
 import polars as pl
 import pytest
-import safetensors.numpy
 from sklearn.base import BaseEstimator, clone, is_classifier
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import Pipeline
@@ -23,9 +23,6 @@ SMALL = {
     "CIRAFID": {"n_trees": 5, "n_generations": 1},
     "TableClassifier": {"estimator": "knn"},
 }
-
-# Estimator name -> {check name: why it cannot hold}. One check and one reason at a time.
-EXPECTED_FAILURES = {}
 
 
 def build(cls):
@@ -70,16 +67,7 @@ def fitted(cls):
     return for_traffic(cls).fit(*traffic(0))
 
 
-def through_a_file(estimator):
-    state, arrays = learn.to_state(estimator)
-    stored = safetensors.numpy.save(arrays)
-    return json.loads(json.dumps(state, allow_nan=False)), safetensors.numpy.load(stored)
-
-
-@parametrize_with_checks(
-    [build(cls) for cls in CLASSES],
-    expected_failed_checks=lambda estimator: EXPECTED_FAILURES.get(type(estimator).__name__, {}),
-)
+@parametrize_with_checks([build(cls) for cls in CLASSES])
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
 
@@ -136,10 +124,10 @@ def test_a_seed_fixes_the_result(cls):
 
 
 @every_classifier
-def test_predicts_the_same_after_saving(cls):
+def test_predicts_the_same_after_saving(cls, reloaded):
     X, _ = traffic(1)
     learn.check_saveable(for_traffic(cls))
-    loaded = learn.from_state(*through_a_file(fitted(cls)))
+    loaded = reloaded(fitted(cls))
     assert type(loaded) is cls
     np.testing.assert_array_equal(loaded.predict(X), fitted(cls).predict(X))
     np.testing.assert_allclose(loaded.predict_proba(X), fitted(cls).predict_proba(X), atol=1e-5)
@@ -150,7 +138,7 @@ def test_predicts_the_same_after_saving(cls):
 def test_a_damaged_state_cannot_read_out_of_bounds(cls):
     """A kernel that trusted one of these arrays would take the interpreter down."""
     X = traffic(1)[0][:20]
-    state, arrays = through_a_file(fitted(cls))
+    state, arrays = learn.to_state(fitted(cls))
     refused = 0
     for key, array in list(arrays.items())[:40]:
         damaged = [array.ravel()[:0]]
@@ -163,6 +151,13 @@ def test_a_damaged_state_cannot_read_out_of_bounds(cls):
             except (ValueError, IndexError):
                 refused += 1
     assert refused
+
+
+@pytest.mark.parametrize("module", sorted({it.__module__ for it in [*CLASSES, learn.mmd_weights]}))
+def test_the_examples_in_docstrings_run(module):
+    result = doctest.testmod(sys.modules[module])
+    assert result.attempted
+    assert not result.failed
 
 
 @pytest.mark.parametrize("name", learn.METHODS)

@@ -8,7 +8,7 @@ from numpy.testing import assert_array_equal
 
 from tocsin import InputError
 from tocsin.kernels.hamming import nearest, pack, unpack
-from tocsin.learn import CIRAFID, ImmuneSampler, from_state, to_state
+from tocsin.learn import CIRAFID, ImmuneSampler
 from tocsin.learn._genome import Genome, rough_set_reduct
 from tocsin.learn._immune import Breeder, Vaccine
 from tocsin.learn._input import Training
@@ -155,9 +155,9 @@ def test_unlabelled_rows_count_only_if_they_match():
     assert 90 <= model.antibodies_.weight.sum() - before.weight.sum() <= 101
 
 
-def test_a_saved_model_learns_a_new_class():
+def test_a_saved_model_learns_a_new_class(reloaded):
     X, y = traffic()
-    model = from_state(*to_state(CIRAFID(9, n_antibodies=50, random_state=0).fit(X, y)))
+    model = reloaded(CIRAFID(9, n_antibodies=50, random_state=0).fit(X, y))
     silent = X[:20].with_columns(pl.col(pl.String).str.replace("on", "off"), size=0)
     model.partial_fit(silent, ["bot"] * 20)
     assert set(model.predict(silent)) == {"bot"}

@@ -1,14 +1,13 @@
 """The papers' classifiers by their method names: saving, awkward tables, and real data."""
 
-import doctest
-import sys
-
 import numpy as np
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose
+from sklearn.ensemble import ExtraTreesClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import train_test_split
+from sklearn.pipeline import make_pipeline
 
 from tocsin import InputError, learn, read_table
 from tocsin.evaluation.kdd import to_families
@@ -30,11 +29,11 @@ def table(rows=300):
 
 
 @pytest.mark.parametrize("name", BASELINES)
-def test_baselines_take_text_and_gaps_and_survive_saving(name):
+def test_baselines_take_text_and_gaps_and_survive_saving(name, reloaded):
     X, y = table()
     model = quick(name).fit(X, y)
     assert model.score(X, y) > 0.9
-    loaded = learn.from_state(*learn.to_state(model))
+    loaded = reloaded(model)
     assert_allclose(loaded.predict_proba(X), model.predict_proba(X), atol=1e-5)
     assert learn.keeps_training_rows(model) == (name in ("knn", "svm"))
 
@@ -50,6 +49,12 @@ def test_any_classifier_can_be_wrapped():
     given = LogisticRegression()
     assert learn.TableClassifier(given).fit(*table()).score(*table()) > 0.9
     assert not hasattr(given, "coef_")
+
+
+def test_the_seed_reaches_a_classifier_inside_a_pipeline():
+    (X, y), pipeline = table(), make_pipeline(ExtraTreesClassifier(3, max_depth=3))
+    first, second = (learn.TableClassifier(pipeline, random_state=0).fit(X, y) for _ in range(2))
+    assert_allclose(first.predict_proba(X), second.predict_proba(X))
 
 
 AWKWARD = {
@@ -88,14 +93,6 @@ def test_damaged_indices_raise_and_never_reach_a_kernel(name):
             else:
                 assert proba.shape == (len(X), 3)
     assert refused > len(arrays)
-
-
-def test_the_examples_in_docstrings_run():
-    classes = {learn.METHODS[name].estimator for name in OWN + BASELINES} | {"ImmuneSampler"}
-    for module in {sys.modules[getattr(learn, name).__module__] for name in classes}:
-        result = doctest.testmod(module)
-        assert result.attempted
-        assert not result.failed
 
 
 def test_c45_agrees_with_wekas_j48_and_the_nbtree_reaches_eighty_percent(data):

@@ -1,5 +1,3 @@
-import json
-
 import numpy as np
 import pytest
 from sklearn.base import clone
@@ -29,15 +27,10 @@ LEARNERS = [
 ]
 
 
-def reloaded(estimator):
-    state, arrays = to_state(estimator)
-    return from_state(json.loads(json.dumps(state, allow_nan=False)), arrays)
-
-
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @pytest.mark.parametrize("classes", [2, 4])
 @pytest.mark.parametrize("learner", LEARNERS, ids=repr)
-def test_a_listed_learner_predicts_the_same_from_plain_arrays(learner, classes):
+def test_a_listed_learner_predicts_the_same_from_plain_arrays(learner, classes, reloaded):
     X, y = make_blobs(400, centers=classes, cluster_std=6, random_state=0)
     fitted = clone(learner).fit(X[:100], np.array(list("abcd"))[y[:100]])
     loaded = reloaded(reloaded(fitted))
@@ -51,7 +44,7 @@ def test_a_listed_learner_predicts_the_same_from_plain_arrays(learner, classes):
     assert keeps_training_rows(fitted) == isinstance(learner, SVC | KNeighborsClassifier)
 
 
-def test_an_unfitted_learner_keeps_its_settings():
+def test_an_unfitted_learner_keeps_its_settings(reloaded):
     learner = SVC(C=np.inf, class_weight={0: 1.0, 1: np.float32(2)})
     assert reloaded(learner).get_params() == learner.get_params()
 
@@ -80,7 +73,7 @@ def test_only_listed_classes_are_built(state):
         from_state(state, {})
 
 
-def test_a_random_state_resumes_and_cannot_point_outside_itself():
+def test_a_random_state_resumes_and_cannot_point_outside_itself(reloaded):
     learner = SVC(random_state=np.random.RandomState(3))
     assert reloaded(learner).random_state.rand() == learner.random_state.rand()
     state, arrays = to_state(learner)

@@ -3,6 +3,7 @@
 from typing import ClassVar
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.optimize import lsq_linear
 from sklearn.base import BaseEstimator, ClassifierMixin
@@ -15,7 +16,7 @@ from tocsin import InputError
 from tocsin.learn import ACTrAdaBoost, BatSVM, TrAdaBoost, mmd_weights
 from tocsin.learn._rows import draw_rows, thin
 from tocsin.learn._transfer import mmd
-from tocsin.learn._transfer.bat import bat_search
+from tocsin.learn._transfer.bat import _Trials, bat_search
 from tocsin.learn._transfer.boosting import round_vote
 
 
@@ -90,6 +91,15 @@ def test_bat_svm_with_given_settings_is_that_svm():
     margins = SVC(C=2, gamma=3).fit(X, y, weight).decision_function(X)
     odds = ours.predict_proba(X)
     np.testing.assert_allclose(np.log(odds[:, 1] / odds[:, 0]) / ours.slope_, margins, atol=5e-3)
+
+
+@pytest.mark.parametrize("n_classes", [2, 4])
+def test_the_search_scores_held_out_rows_as_scikit_learn_does(n_classes):
+    X, codes = plane(0, 60)[0], np.arange(60) % n_classes
+    trials = _Trials(X, codes, np.ones(60), np.random.RandomState(0))
+    for held in trials.folds:
+        expected = SVC(C=2, gamma=3).fit(X[~held], codes[~held]).decision_function(X[held])
+        np.testing.assert_allclose(trials._margins(2, 3)[held], expected, atol=1e-6)
 
 
 class Sign(ClassifierMixin, BaseEstimator):
@@ -231,6 +241,7 @@ def give_up(rows):
         (give_up, 0),
         (lambda rows: ["normal", "attack"], 2),
         (lambda rows: [None] * len(rows), 50),
+        (lambda rows: [pd.NA] * len(rows), 50),
         (lambda rows: ["normal"] * len(rows), 50),
     ],
 )

@@ -1,7 +1,5 @@
 """What every method that takes a target must do when it is given one."""
 
-import json
-
 import numpy as np
 import polars as pl
 import pytest
@@ -56,14 +54,13 @@ def test_target_labels_are_needed_or_else_never_read(name):
 
 
 @pytest.mark.filterwarnings("ignore:.*ignores 1 of the target's columns")
-def test_predicts_on_the_targets_own_columns_before_and_after_saving(name):
+def test_predicts_on_the_targets_own_columns_before_and_after_saving(name, reloaded):
     def as_target(X):
         return X.select("service", extra=pl.col("rate") * 2, bytes="bytes")
 
     (target, truth), (new, new_truth) = network(1, 90), network(2, 90)
     model = make(name).fit(*network(0, 300), X_target=as_target(target), y_target=truth)
-    state, arrays = learn.to_state(model)
-    loaded = learn.from_state(json.loads(json.dumps(state, allow_nan=False)), arrays)
+    loaded = reloaded(model)
     assert loaded.encoding_.columns == list(model.feature_names_in_) == as_target(new).columns
     np.testing.assert_allclose(*(m.predict_proba(as_target(new)) for m in (loaded, model)))
     assert learn.keeps_training_rows(model) == (name in ("tca", "tradaboost", "actradaboost"))

@@ -15,7 +15,7 @@ from tocsin.detection.settings import Settings
 from tocsin.errors import InputError
 from tocsin.features.matrix import SITE_COLUMNS, flow_features
 from tocsin.features.traits import AS_TEXT
-from tocsin.flows import Inputs, read_table
+from tocsin.flows import Inputs, common_kind, read_table
 from tocsin.learn._benign import benign_spellings, sounds_benign
 
 MAX_QUESTIONS = 50  # that a person is asked about an unlabelled source
@@ -46,11 +46,8 @@ def with_context(batches: Iterable[pl.DataFrame], settings: Settings) -> Iterato
 
 def read_examples(inputs: Inputs, settings: Settings, keep: Iterable[str] = ()) -> Examples:
     """Read tables as they are, or flows as their features. `keep` names identifiers to retain."""
-    kinds = {source.kind: source.name for source in inputs.sources}
     name = inputs.sources[0].name
-    if len(kinds) > 1:
-        raise InputError(f"{kinds['table']}: a table cannot be mixed with flows ({kinds['flows']})")
-    if "table" in kinds:
+    if common_kind(inputs.sources) == "table":
         features, labels = read_table(inputs, keep=tuple(keep))
         if labels is None:
             labels = pl.repeat(None, len(features), dtype=pl.String, eager=True)

@@ -22,15 +22,7 @@ def mark_worthwhile_cuts(counts: np.ndarray, kept: np.ndarray) -> None:
         while last < n_runs - 1 and not kept[last]:
             last += 1
         _add_up(counts, start, last, whole)
-        below[:] = 0
-        best, least = -1, np.inf
-        for run in range(start, last):
-            for label in range(n_classes):
-                below[label] += counts[run, label]
-                above[label] = whole[label] - below[label]
-            left = _information(below)[0] + _information(above)[0]
-            if left < least:
-                best, least = run, left
+        best = _best_cut(counts, start, last, whole)
         _add_up(counts, start, best, below)
         for label in range(n_classes):
             above[label] = whole[label] - below[label]
@@ -38,6 +30,44 @@ def mark_worthwhile_cuts(counts: np.ndarray, kept: np.ndarray) -> None:
             kept[best] = True
         else:
             start = last + 1
+
+
+@numba.njit(cache=True, nogil=True)
+def _best_cut(counts: np.ndarray, first: int, last: int, whole: np.ndarray) -> int:
+    """The run after which a cut leaves the least entropy, or -1 if there is only one."""
+    n_classes = len(whole)
+    below = np.zeros(n_classes)
+    # A run holds few classes, so most classes' logarithms carry over from the cut before.
+    term_below, term_above = np.zeros(n_classes), np.empty(n_classes)
+    for label in range(n_classes):
+        term_above[label] = _xlogx(whole[label])
+    best, least = -1, np.inf
+    for run in range(first, last):
+        size_below = size_above = terms_below = terms_above = 0.0
+        for label in range(n_classes):
+            if counts[run, label]:
+                below[label] += counts[run, label]
+                term_below[label] = _xlogx(below[label])
+                term_above[label] = _xlogx(whole[label] - below[label])
+            size_below += below[label]
+            size_above += whole[label] - below[label]
+            terms_below += term_below[label]
+            terms_above += term_above[label]
+        left = _bits(size_below, terms_below) + _bits(size_above, terms_above)
+        if left < least:
+            best, least = run, left
+    return best
+
+
+@numba.njit(cache=True, nogil=True)
+def _xlogx(x: float) -> float:
+    return x * math.log(x) if x > 0 else 0.0
+
+
+@numba.njit(cache=True, nogil=True)
+def _bits(size: float, terms: float) -> float:
+    """Entropy times the total, from that total and the sum of the classes' `_xlogx`."""
+    return (_xlogx(size) - terms) / math.log(2)
 
 
 @numba.njit(cache=True, nogil=True)
@@ -55,9 +85,9 @@ def _information(counts: np.ndarray) -> tuple[float, float, int]:
     for count in counts:
         if count > 0:
             size += count
-            terms += count * math.log(count)
+            terms += _xlogx(count)
             present += 1
-    return ((size * math.log(size) - terms) / math.log(2) if present else 0.0), size, present
+    return _bits(size, terms), size, present
 
 
 @numba.njit(cache=True, nogil=True)

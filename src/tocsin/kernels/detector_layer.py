@@ -11,6 +11,7 @@ from tocsin.kernels.detector_space import Space, gaps
 MUTED = np.float32(0.2)  # what is left of the base's score on a muted row
 
 # The layer's forest has an output for each class, and then these three.
+EXTRA_OUTPUTS = 3
 ANY_ATTACK = -3  # a verdict that named no family
 BENIGN_PROTOTYPE = -2
 ATTACK_PROTOTYPE = -1
@@ -59,7 +60,7 @@ class Layer:
 
     @property
     def n_classes(self) -> int:
-        return self.forest.shares.shape[1] - 3
+        return self.forest.shares.shape[1] - EXTRA_OUTPUTS
 
     def revise(
         self, base: Opinion, matrix: np.ndarray, inputs: np.ndarray, muted: np.ndarray, space: Space
@@ -99,6 +100,7 @@ class Layer:
             votes[BENIGN_PROTOTYPE if attack else ATTACK_PROTOTYPE, rows] += lost.sum(axis=0)
 
     def _mix(self, base: Opinion, votes: np.ndarray, muted: np.ndarray) -> Opinion:
+        """Verdicts keep their votes, and those of prototypes are cast mostly as the base would."""
         left = votes[BENIGN_PROTOTYPE] + votes[ATTACK_PROTOTYPE]
         # Trees grown with verdicts split on what matters here, so their prototypes earn some say.
         lean = np.float32(_MOST_LEAN * len(self.anchors) / (len(self.anchors) + 10))

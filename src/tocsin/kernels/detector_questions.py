@@ -91,22 +91,22 @@ def _choose_round(
     rng: np.random.Generator,
 ) -> list[int]:
     """Up to n questions, a few of them among the confident rows of each side."""
-    checks = (n + CHECK_EVERY // 2) // CHECK_EVERY
     chosen: list[int] = []
-    for among, size, candidates in (
-        *((side, checks, CANDIDATES // 4) for side in sides),
-        (True, n, CANDIDATES),
-    ):
-        left = worth * among
+
+    def choose(wanted: np.ndarray, size: int, n_candidates: int) -> None:
+        left = wanted.copy()
         left[chosen] = 0
-        rows, stands_for = draw(left, candidates, rng)
-        size = min(size, n - len(chosen), len(rows))
-        if size:
-            chosen += rows[
-                _cover(points[rows], stands_for, answered, points[chosen], size)
-            ].tolist()
-    # The checks were chosen first so that the others could avoid them, but they are asked last.
-    return chosen[2 * checks :] + chosen[: 2 * checks]
+        rows, stands_for = draw(left, n_candidates, rng)
+        if size := min(size, n - len(chosen), len(rows)):
+            best = _cover(points[rows], stands_for, answered, points[chosen], size)
+            chosen.extend(rows[best].tolist())
+
+    # The checks are chosen first so that the others can avoid them, but they are asked last.
+    for side in sides:
+        choose(worth * side, (n + CHECK_EVERY // 2) // CHECK_EVERY, CANDIDATES // 4)
+    n_checks = len(chosen)
+    choose(worth, n, CANDIDATES)
+    return chosen[n_checks:] + chosen[:n_checks]
 
 
 def _cover(

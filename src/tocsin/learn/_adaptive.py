@@ -15,14 +15,12 @@ from tocsin.kernels.detector import Departure, Detector
 from tocsin.kernels.detector_layer import ANY_ATTACK
 from tocsin.kernels.detector_questions import Questions
 from tocsin.kernels.encoding import Encoding
-from tocsin.kernels.tables import is_missing
 from tocsin.learn._adaptive_base import fit_base
 from tocsin.learn._adaptive_layer import fit_layer
-from tocsin.learn._benign import find_benign, label_key, sounds_benign
+from tocsin.learn._adaptive_verdicts import ATTACK, read_verdicts
+from tocsin.learn._benign import find_benign
 from tocsin.learn._input import TableInputMixin, check_training, check_width
 from tocsin.learn._parameters import draw_seed
-
-_ATTACK = "attack"
 
 
 class AdaptiveDetector(TableInputMixin, ClassifierMixin, BaseEstimator):
@@ -98,17 +96,11 @@ class AdaptiveDetector(TableInputMixin, ClassifierMixin, BaseEstimator):
         matrix, codes, weight = check_training(self, X, y, sample_weight)
         labels = self.classes_.tolist()
         benign = find_benign(labels, np.bincount(codes, weight), self.benign_label)
+        # The detector numbers its classes with the benign one first.
         labels.insert(0, labels.pop(benign))
         codes = np.where(codes == benign, 0, codes + (codes < benign))
         if len(labels) == 1:
             labels.append(_other_label(labels[0]))
-
-        columns = self.encoding_.columns
-        if strangers := [name for name in self.context_columns if name not in columns]:
-            raise InputError(f"context_columns: no column is named {strangers[0]}")
-        is_context = np.array([name in self.context_columns for name in columns])
-        if is_context.all():
-            raise InputError("context_columns: at least one column must be left for the base")
 
         encoding = _by_frequency(self.encoding_, matrix, weight)
         seed = draw_seed(self.random_state)
@@ -118,7 +110,7 @@ class AdaptiveDetector(TableInputMixin, ClassifierMixin, BaseEstimator):
             weight,
             len(labels),
             is_text=encoding.is_text,
-            is_context=is_context,
+            is_context=self._context_mask(),
             false_alarm_rate=float(self.false_alarm_rate),
             seed=seed,
         )
@@ -167,21 +159,15 @@ class AdaptiveDetector(TableInputMixin, ClassifierMixin, BaseEstimator):
         if not len(X) and not len(verdicts):
             return self
         X, old = check_width(self, X), self.detector_
-        names, codes = _distinct_verdicts(verdicts, len(X))
-        spellings = {label_key(label): label for label in reversed(old.labels)}
-        for name in sorted(name.strip() for name in names if isinstance(name, str)):
-            spellings.setdefault(label_key(name), name)
-        given = [self._meaning(name, spellings) for name in names]
+        given, codes = read_verdicts(verdicts, len(X), old.labels)
 
+        # What verdicts bring is kept sorted, so that the order of the lessons leaves no trace.
         base_labels = old.labels[: old.base.forest.shares.shape[1]]
         labels = base_labels + sorted({*old.labels, *given} - {*base_labels, None})
+        encoding = _with_new_categories(old, X)
+
         position = {label: at for at, label in enumerate(labels)} | {None: ANY_ATTACK}
-        categories = {
-            name: known[: old.base_categories[name]] + sorted(known[old.base_categories[name] :])
-            for name, known in old.encoding.extended(X).categories.items()
-        }
-        encoding = replace(old.encoding, categories=categories)
-        rows = np.array(encoding.transform(X))
+        rows = encoding.transform(X)
         classes = np.array([position[label] for label in given], np.int32)[codes]
         if old.layer is not None:
             moved = {at: position[label] for at, label in enumerate(old.labels)}
@@ -199,41 +185,30 @@ class AdaptiveDetector(TableInputMixin, ClassifierMixin, BaseEstimator):
         self.classes_ = np.array(detector.classes, dtype=object if is_text else None)
         return self
 
-    def _meaning(self, verdict: Any, spellings: dict[str, Any]) -> Any:
-        """The label that a verdict gives, or None for an attack of no stated family."""
-        labels = self.detector_.labels
-        if verdict in labels:
-            return labels[labels.index(verdict)]
-        if sounds_benign(verdict):
-            return labels[0]
-        if str(verdict).strip().lower() == _ATTACK:
-            return None
-        kind = type(labels[0])
-        if isinstance(labels[0], str):
-            if isinstance(verdict, str) and verdict.strip():
-                return spellings[label_key(verdict)]
-        elif isinstance(verdict, Real) and np.isfinite(float(verdict)) and kind(verdict) == verdict:
-            return kind(verdict)
-        raise InputError(f"verdicts: {verdict!r} is not a label like {labels[0]!r}")
+    def _context_mask(self) -> np.ndarray:
+        columns = self.encoding_.columns
+        if strangers := [name for name in self.context_columns if name not in columns]:
+            raise InputError(f"context_columns: no column is named {strangers[0]}")
+        is_context = np.array([name in self.context_columns for name in columns])
+        if is_context.all():
+            raise InputError("context_columns: at least one column must be left for the base")
+        return is_context
 
 
 def _other_label(benign: Any) -> Any:
     """The attack class of a model that met none."""
-    if benign == _ATTACK:
-        raise InputError(f"benign_label: cannot be {_ATTACK!r}")
-    return _ATTACK if isinstance(benign, str) else type(benign)(not benign)
+    if benign == ATTACK:
+        raise InputError(f"benign_label: cannot be {ATTACK!r}")
+    return ATTACK if isinstance(benign, str) else type(benign)(not benign)
 
 
-def _distinct_verdicts(verdicts: Any, n_rows: int) -> tuple[list[Any], np.ndarray]:
-    """The distinct verdicts and each row's place among them. Words may stand among numbers."""
-    given = np.asarray(verdicts, dtype=object)
-    if given.shape != (n_rows,):
-        raise InputError(f"verdicts: has {given.size} values for {n_rows} rows")
-    places: dict[Any, int] = {}
-    codes = np.array([places.setdefault(verdict, len(places)) for verdict in given.tolist()])
-    if any(map(is_missing, places)):
-        raise InputError("verdicts: some are missing")
-    return [v.item() if isinstance(v, np.generic) else v for v in places], codes
+def _with_new_categories(detector: Detector, X: Any) -> Encoding:
+    """The base's categories in their places, and then, sorted, those that verdicts have brought."""
+    categories = {}
+    for name, known in detector.encoding.extended(X).categories.items():
+        n_base = detector.base_categories[name]
+        categories[name] = known[:n_base] + sorted(known[n_base:])
+    return replace(detector.encoding, categories=categories)
 
 
 def _by_frequency(encoding: Encoding, matrix: np.ndarray, weight: np.ndarray) -> Encoding:

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from tocsin.kernels.detector_base import Base, Tail, family_shares, is_split
-from tocsin.kernels.detector_profile import to_bins
+from tocsin.kernels.detector_base import Base, Booster, Forest, Tail, family_shares, is_split
+from tocsin.kernels.detector_profile import Profile, to_bins
 from tocsin.kernels.detector_space import Space
 from tocsin.kernels.row_hash import row_keys
 from tocsin.learn._adaptive_groups import fit_profile, fit_prototypes
@@ -38,32 +38,56 @@ def fit_base(
 
     benign = np.flatnonzero(classes == 0)
     size = min(int(HELD_OUT_SHARE * len(benign)), HELD_OUT_ROWS)
-    held_out = rng.choice(benign, size, replace=False) if size else benign
     fitting = weight.copy()
-    fitting[held_out[:size]] = 0
+    if size:
+        held_out = rng.choice(benign, size, replace=False)
+        fitting[held_out] = 0
+    else:
+        held_out = benign  # too few to spare any, so they serve for both
 
     forest = fit_forest(positions, columns, classes, fitting, n_classes, rng)
     booster = fit_booster(positions, columns, classes, fitting, rng)
     profile = fit_profile(matrix, fitting * (classes == 0), space, is_context, rng)
     prototypes = fit_prototypes(matrix, classes, weight, space, rng)
-    totals = np.bincount(classes, weight, n_classes)
 
-    matrix, positions, weight = matrix[held_out], positions[held_out], weight[held_out]
+    tails = _fit_tails(forest, booster, profile, space, matrix[held_out], weight[held_out])
+    no_threshold, no_handicap = 0.0, np.zeros(n_classes - 1)
+    base = Base(space, forest, booster, profile, *tails, no_threshold, no_handicap, *prototypes)
+    totals = np.bincount(classes, weight, n_classes)
+    return _calibrate(base, matrix[held_out], weight[held_out], totals, false_alarm_rate)
+
+
+def _fit_tails(
+    forest: Forest,
+    booster: Booster,
+    profile: Profile,
+    space: Space,
+    matrix: np.ndarray,
+    weight: np.ndarray,
+) -> tuple[Tail, Tail, Tail]:
+    """How each of the three signals runs on held-out benign rows."""
+    positions = space.positions(matrix)
     suspicion = forest.vote(positions, is_split)[1:].sum(axis=0)
     log_odds = booster.log_odds(positions)
-    novelty = profile.novelty(to_bins(matrix, positions, is_text))
-    tails = (
+    novelty = profile.novelty(to_bins(matrix, positions, space.is_text))
+    return (
         _fit_tail(suspicion, weight, top=1),
         _fit_tail(log_odds, weight, top=log_odds.max() + 4),
         _fit_tail(novelty, weight, top=2 * novelty.max() + 80),
     )
-    base = Base(space, forest, booster, profile, *tails, 0.0, np.zeros(n_classes - 1), *prototypes)
 
+
+def _calibrate(
+    base: Base, matrix: np.ndarray, weight: np.ndarray, totals: np.ndarray, false_alarm_rate: float
+) -> Base:
+    """Set the threshold and the handicap on held-out benign rows. `totals` weighs each class."""
+    positions = base.space.positions(matrix)
     signals = base.signals(matrix, positions)
     threshold = _threshold(signals.known + signals.novel, weight, false_alarm_rate)
     # A few benign rows that look just like attacks cap what the forest's vote can prove. Unless
     # they would use up the budget, a near-unanimous vote must raise an alarm by itself.
-    if np.average(suspicion >= SURE, weights=weight) <= false_alarm_rate * SURE_SHARE:
+    is_sure = signals.votes[1:].sum(axis=0) >= SURE
+    if np.average(is_sure, weights=weight) <= false_alarm_rate * SURE_SHARE:
         base = replace(base, forest_tail=_lifted(base.forest_tail, threshold + 2))
         signals = base.signals(matrix, positions)
     evidence = signals.known + signals.novel

@@ -36,19 +36,25 @@ def fit_profile(
     for at, column in enumerate(columns):
         cells = bins[:, column].astype(np.intp) * size + groups
         counts = np.bincount(cells, counts_as, BINS * size).reshape(BINS, size)[:MISSING]
-        if not space.is_text[column]:
-            near, far = (gaussian_filter1d(counts, width, axis=0) for width in (1, 5))
-            counts = 0.9 * near + 0.1 * far
-        overall = counts.sum(axis=1, keepdims=True) / max(counts.sum(), 1)
-        chance = counts + 0.5 * overall + 0.02 / BINS
-        chance /= chance.sum(axis=0)
-        nats = -np.log(chance)
-        # Only surprise well beyond the group's usual amount counts.
-        excess = nats - (chance * nats).sum(axis=0) - 1
-        if not space.is_text[column]:
-            excess[[0, -1]] += 20  # far beyond every training row, of any class
-        surprise[at, :MISSING] = np.rint(np.clip(8 * excess, 0, 255))
+        surprise[at, :MISSING] = _surprise(counts, space.is_text[column])
     return Profile(columns, surprise, _average(matrix, weight, groups, space))
+
+
+def _surprise(counts: np.ndarray, is_text: bool) -> np.ndarray:
+    """From one column's counts, shape (bins, groups), to eighths of a nat."""
+    if not is_text:
+        near, far = (gaussian_filter1d(counts, width, axis=0) for width in (1, 5))
+        counts = 0.9 * near + 0.1 * far
+    # A bin that a group lacks is less of a surprise if other groups have it.
+    overall = counts.sum(axis=1, keepdims=True) / max(counts.sum(), 1)
+    chance = counts + 0.5 * overall + 0.02 / BINS
+    chance /= chance.sum(axis=0)
+    nats = -np.log(chance)
+    # Only surprise well beyond the group's usual amount counts.
+    excess = nats - (chance * nats).sum(axis=0) - 1
+    if not is_text:
+        excess[[0, -1]] += 20  # far beyond every training row, of any class
+    return np.rint(np.clip(8 * excess, 0, 255))
 
 
 def fit_prototypes(
@@ -60,6 +66,7 @@ def fit_prototypes(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Averages of like rows of one class, and that class."""
     sizes = np.bincount(classes)
+    # Classes share the prototypes by the roots of their sizes, but benign gets at least half.
     quota = np.sqrt(sizes)
     quota[0] = max(quota[0], quota[1:].sum())
     quota = np.ceil(PROTOTYPES * quota / quota.sum()).astype(int)

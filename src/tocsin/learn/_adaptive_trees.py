@@ -11,7 +11,7 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor, ExtraTre
 from tocsin.kernels.detector_base import Booster, Forest
 from tocsin.kernels.detector_space import draw
 from tocsin.kernels.trees import Trees
-from tocsin.learn._export import export_splits
+from tocsin.learn._sklearn_trees import export_splits, fit_tree
 
 TREES = 48
 ROWS_PER_TREE = 20_000
@@ -46,7 +46,7 @@ def fit_forest(
             random_state=int(rng.integers(2**31)),
         )
         sample = np.asfortranarray(table[rows])
-        return tree.fit(sample, classes[rows], stands_for / stands_for.mean())
+        return fit_tree(tree, sample, classes[rows], stands_for / stands_for.mean())
 
     jobs = (delayed(grow)(*job) for job in enumerate(rng.spawn(TREES)))
     grown = Parallel(n_jobs=-1, require="sharedmem")(jobs)
@@ -79,7 +79,7 @@ def fit_booster(
             random_state=int(rng.integers(2**31)),
         )
         target = np.clip(slope[sample] / curvature[sample], -4, 4)
-        tree.fit(table[sample], target, stands_for * curvature[sample] / interest[sample])
+        fit_tree(tree, table[sample], target, stands_for * curvature[sample] / interest[sample])
         reached, size = tree.tree_.apply(table), tree.tree_.node_count
         newton = np.bincount(reached, slope, size) / (np.bincount(reached, curvature, size) + 1)
         step = LEARNING_RATE * np.clip(newton, -4, 4)

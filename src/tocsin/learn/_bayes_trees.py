@@ -11,7 +11,7 @@ from tocsin.learn._bayes import BayesLearner, BayesModels
 from tocsin.learn._decision_trees import grow_id3, least_depths, weigh_by_posterior
 from tocsin.learn._input import Training
 from tocsin.learn._parameters import check_count, check_range
-from tocsin.learn._rows import distinct, take
+from tocsin.learn._rows import first_copies, take
 from tocsin.learn._rules import RulesMixin
 from tocsin.learn._splits import split_by_gain
 from tocsin.learn._tree import Node, Reach, Split, Tree, grow, is_mixed
@@ -109,7 +109,7 @@ class NBDTAID(_BayesTree):
     def _fit(self, data: Training) -> None:
         # With the heaviest first, the first row of each set of equals has their commonest class.
         data = take(data, np.argsort(-data.weight, kind="stable"))
-        data = take(data, np.unique(distinct(data.X)[1], return_index=True)[1])
+        data = take(data, first_copies(data.X))
         data.weight[:] = 1
         binned, learner = self._discretise(data)
         if self.relabel:

@@ -4,20 +4,23 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.tree import DecisionTreeClassifier
+from sklearn.utils import gen_batches
 
 from tocsin.kernels.hamming import nearest, unpack
 from tocsin.learn._base import Classifier
-from tocsin.learn._export import export_trees
 from tocsin.learn._immune import ImmuneMixin
-from tocsin.learn._input import Training, check_input
+from tocsin.learn._input import Training, check_input, check_weights
 from tocsin.learn._parameters import check_count, check_range
 from tocsin.learn._rows import distinct, merge_rows, within_class_cap
+from tocsin.learn._sklearn_trees import export_trees, fit_tree
 
 # Unlabelled traffic is learnt from only if this share of the trees agrees on its class.
 _SURE_VOTE = 0.9
 
 # A share of a small set would leave a tree too little to learn from.
 _LEAST_DRAWS = 1000
+
+_BLOCK_ROWS = 16_384  # unpacked at a time
 
 
 class Antibodies(NamedTuple):
@@ -153,7 +156,7 @@ class CIRAFID(ImmuneMixin, Classifier):
             return self
         if y is None:
             y, sure = self._recognise(check_input(self, X))
-            sample_weight = sure * (1.0 if sample_weight is None else np.asarray(sample_weight))
+            sample_weight = sure * check_weights(sample_weight, len(sure))
             if not sure.any():
                 return self
         data, moved = self._next_batch(X, y, classes, sample_weight)
@@ -228,7 +231,7 @@ class CIRAFID(ImmuneMixin, Classifier):
             sample = antibodies.take(rows)
             genes = np.asfortranarray(unpack(sample.bits, self.genome_.n_bits))
             tree = DecisionTreeClassifier(max_features="sqrt", random_state=self._random)
-            trees.append(tree.fit(genes, sample.label, times[rows] * sample.weight))
+            trees.append(fit_tree(tree, genes, sample.label, times[rows] * sample.weight))
         self.forest_, shares = export_trees(trees)
         self.leaf_votes_ = classes[shares.argmax(axis=1)]
 
@@ -238,8 +241,8 @@ class CIRAFID(ImmuneMixin, Classifier):
         ballots = np.eye(len(self.classes_), dtype=np.float32)[self.leaf_votes_]
         tally = np.vstack(
             [
-                self.forest_.total(unpack(strings[rows], self.genome_.n_bits), ballots)
-                for rows in np.array_split(first, -(-len(first) // 16384))
+                self.forest_.total(unpack(strings[first[rows]], self.genome_.n_bits), ballots)
+                for rows in gen_batches(len(first), _BLOCK_ROWS)
             ]
         )
         return (tally.astype(np.float64) / len(self.forest_.roots))[place]

@@ -82,6 +82,10 @@ class Discretiser:
         """For each slot."""
         return np.repeat(np.arange(len(self.n_bins)), self.n_bins + 1)
 
+    def slots(self, column: int) -> slice:
+        """All of a column's slots."""
+        return slice(self.first_slot[column], self.first_slot[column + 1])
+
     def bins(self, column: int) -> slice:
         """The slots of a column's bins."""
         return slice(self.first_slot[column] + 1, self.first_slot[column + 1])

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,6 +21,7 @@ def rough_set_reduct(binned: Training) -> np.ndarray:
     n_classes = binned.y.max() + 1
 
     def refine(rows: Training, key: np.ndarray) -> tuple[np.ndarray, float]:
+        """Each row's block by `key`, or -1 if that holds one class, and the entropy left."""
         blocks, block = np.unique(key, return_inverse=True)
         counts = np.bincount(block * n_classes + rows.y, rows.weight, len(blocks) * n_classes)
         counts = counts.reshape(-1, n_classes)
@@ -73,24 +75,18 @@ class Genome:
             columns = np.argsort(-bins.gains(table).round(12), kind="stable")
         if coding == "minmax":
             bins = _percent_bins(data.X, bins, is_text)
-        genes, gene_column, priority = [], [], []
-        for column in columns:
-            slots = slice(*bins.first_slot[column : column + 2])
-            if coding == "minmax":
-                bits, worth = _binary_genes(slots.stop - slots.start)
-            else:
-                bits, worth = (_category_genes if is_text[column] else _cut_genes)(table[:, slots])
-                # Every column gets its best gene before any gets a second.
-                worth[np.argsort(-worth, kind="stable")[:1]] = np.inf
-            genes += [(slots, gene) for gene in bits.T]
-            gene_column += [column] * len(worth)
-            priority += list(worth)
-        kept = np.sort(np.argsort(-np.round(priority, 6), kind="stable")[:n_bits])
-        pattern = np.zeros((bins.n_slots, max(len(kept), 1)), bool)
-        for place, (slots, gene) in enumerate(genes[at] for at in kept):
-            pattern[slots, place] = gene
+        genes = [
+            gene
+            for column in columns.tolist()
+            for gene in _genes_of(column, bins, table, coding, is_text[column])
+        ]
+        worth = np.round([gene.worth for gene in genes], 6)
+        genes = [genes[at] for at in np.sort(np.argsort(-worth, kind="stable")[:n_bits])]
         # Rows that nothing tells apart still need a string: one gene, always 0.
-        owners = np.array(gene_column)[kept] if len(kept) else np.zeros(1, np.intp)
+        pattern = np.zeros((bins.n_slots, len(genes) or 1), bool)
+        owners = np.zeros(len(genes) or 1, np.intp)
+        for place, gene in enumerate(genes):
+            pattern[bins.slots(gene.column), place], owners[place] = gene.bits, gene.column
         occupied = np.bincount(bins.transform(data.X).ravel(), minlength=bins.n_slots) > 0
         return cls(bins, pack(pattern), occupied, owners, is_text)
 
@@ -130,6 +126,26 @@ class Genome:
         for alleles, level in zip(self.alleles, levels.T, strict=True):
             strings |= alleles[level]
         return strings
+
+
+class _Gene(NamedTuple):
+    column: int
+    bits: np.ndarray
+    """Its value in each of the column's slots."""
+    worth: float
+
+
+def _genes_of(
+    column: int, bins: Discretiser, table: np.ndarray, coding: str, is_text: bool
+) -> list[_Gene]:
+    """A column's candidates. `table` counts each class in each slot, unless coding is minmax."""
+    if coding == "minmax":
+        bits, worth = _binary_genes(bins.n_bins[column] + 1)
+    else:
+        bits, worth = (_category_genes if is_text else _cut_genes)(table[:, bins.slots(column)])
+        # Every column gets its best gene before any gets a second.
+        worth[np.argsort(-worth, kind="stable")[:1]] = np.inf
+    return [_Gene(column, *gene) for gene in zip(bits.T, worth, strict=True)]
 
 
 def _cut_genes(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -175,7 +191,7 @@ def _percent_bins(X: np.ndarray, bins: Discretiser, is_text: np.ndarray) -> Disc
     bounds = []
     for column, (low, high) in enumerate(zip(lowest, highest, strict=True)):
         if is_text[column] or not low < high:
-            bounds.append(bins.upper_bound[slice(*bins.first_slot[column : column + 2])])
+            bounds.append(bins.upper_bound[bins.slots(column)])
         else:
             cuts = low + (high - low) * (np.arange(100) + 0.5) / 100
             bounds.append(np.concatenate([[-np.inf], cuts, [np.inf]]))

@@ -10,7 +10,7 @@ from tocsin.kernels.hamming import nearest, pack, unpack
 from tocsin.learn._genome import Genome
 from tocsin.learn._input import Training
 from tocsin.learn._parameters import check_choice, check_count, check_range, draw_seed
-from tocsin.learn._rows import distinct, sample_sparing_rare
+from tocsin.learn._rows import first_copies, sample_sparing_rare
 
 # Fitness is judged against a sample of the antigens, so that its cost does not grow with the data.
 _JUDGING_ANTIGENS = 20_000
@@ -68,8 +68,8 @@ class Breeder:
             if self.settings.vaccinate and weak.any():
                 young[weak] = self.vaccinated(young[weak], population, fitness)
                 young_fitness[weak], weak[weak] = self.judge(young[weak])
-            place = distinct(np.vstack([population, young]))[1]
-            first = np.unique(place, return_index=True)[1] - len(population)
+            # Only the first copy of a string counts, and only if the population lacks it.
+            first = first_copies(np.vstack([population, young])) - len(population)
             new = first[first >= 0]
             new = self.random.permutation(new[~weak[new]])[: size - len(population)]
             population = np.vstack([population, young[new]])

@@ -110,17 +110,22 @@ class PCALDABayes(Classifier):
         X = self._ranked(data.X)
         self.view_ = DenseView.fit(X, self.encoding_, data.weight, log=self.scaling == "log")
         self._fit_projection(data._replace(X=X))
-        self._fit_bayes(data._replace(X=self._project(X)))
+        projected = data._replace(X=self._project(X))
+        self._fit_normals(projected)
+        self._fit_bins(projected)
 
     def _ranked(self, X: np.ndarray) -> np.ndarray:
         """Put the numbers of their bins in the place of numbers, if that is the scaling."""
         if (bins := self.input_bins_) is None:
             return X
         # A column that no cut divides says nothing alone, but may with others: it keeps its values.
-        untouched = np.isnan(X) | self.encoding_.is_text | (bins.n_bins < 2)
-        return np.where(untouched, X, bins.transform(X).astype(np.float32))
+        untouched = np.isnan(X) | (self.encoding_.is_text | (bins.n_bins < 2))
+        ranked = bins.transform(X).astype(np.float32)
+        np.copyto(ranked, X, where=untouched)
+        return ranked
 
-    def _fit_projection(self, data: Training) -> None:
+    def _scatter(self, data: Training) -> tuple[np.ndarray, np.ndarray]:
+        """Set `mean_`. Give the covariance of the standardised rows, and of their class means."""
         width, members = len(self.view_.source), np.eye(len(self.classes_))
         sums, products = np.zeros((len(members), width)), np.zeros((width, width))
         for rows in gen_batches(len(data.X), _BLOCK):
@@ -132,23 +137,26 @@ class PCALDABayes(Classifier):
         self.mean_ = sums.sum(axis=0) / sizes.sum()
         covariance = products / sizes.sum() - np.outer(self.mean_, self.mean_)
         offsets = sums[sizes > 0] / sizes[sizes > 0, None] - self.mean_
-        between = (offsets.T * sizes[sizes > 0]) @ offsets / sizes.sum()
+        return covariance, (offsets.T * sizes[sizes > 0]) @ offsets / sizes.sum()
+
+    def _fit_projection(self, data: Training) -> None:
+        covariance, between = self._scatter(data)
+        width = len(covariance)
         self.precision_ = np.linalg.inv(covariance + 0.01 * np.eye(width))
 
         self.projection_ = np.eye(width)
-        variances, axes = _leading_axes(covariance, None, None)
+        variances, axes = _leading_axes(covariance)
         self.contribution_rates_ = variances / variances.sum()
         if self.pca:
             self.projection_ = axes[:, : self.n_components].copy()
             self.projection_[:, :_LEADING] *= self.leading_weight
+
         self.discriminant_rates_ = np.empty(0)
         if self.lda and len(variances):
-            within, between = (
-                self.projection_.T @ scatter @ self.projection_
-                for scatter in (covariance - between, between)
-            )
+            within = self.projection_.T @ (covariance - between) @ self.projection_
             within += max(self.shrinkage, 1e-9) * variances.mean() * np.eye(len(within))
-            limit = min(self.n_discriminants or width, len(offsets) - 1)
+            between = self.projection_.T @ between @ self.projection_
+            limit = min(self.n_discriminants or width, len(np.unique(data.y)) - 1)
             separation, axes = _leading_axes(between, within, limit)
             self.discriminant_rates_ = separation / separation.sum()
             self.projection_ = self.projection_ @ axes
@@ -158,17 +166,23 @@ class PCALDABayes(Classifier):
     def _project(self, X: np.ndarray) -> np.ndarray:
         projected = np.empty((len(X), self.projection_.shape[1]), np.float32)
         for rows in gen_batches(len(X), _BLOCK):
-            block = self.view_.transform(X[rows], np.float64) - self.mean_
-            block = block.clip(-_FARTHEST, _FARTHEST)
-            gaps = np.isnan(X[rows])[:, self.view_.source]
-            block[gaps] = 0
-            if self.missing == "regress" and (incomplete := gaps.any(axis=1)).any():
-                block[incomplete] = _regress(block[incomplete], gaps[incomplete], self.precision_)
+            block = self.view_.transform(X[rows], np.float64)
+            block -= self.mean_
+            block.clip(-_FARTHEST, _FARTHEST, out=block)
+            if (incomplete := np.isnan(X[rows]).any(axis=1)).any():
+                block[incomplete] = self._fill(block[incomplete], X[rows][incomplete])
             projected[rows] = block @ self.projection_
         return projected
 
-    def _fit_bayes(self, data: Training) -> None:
-        n_classes, width = len(self.classes_), data.X.shape[1]
+    def _fill(self, centred: np.ndarray, X: np.ndarray) -> np.ndarray:
+        """Estimate the cells of centred rows for which the encoded rows X have no value."""
+        gaps = np.isnan(X)[:, self.view_.source]
+        centred[gaps] = 0
+        return _regress(centred, gaps, self.precision_) if self.missing == "regress" else centred
+
+    def _fit_normals(self, data: Training) -> None:
+        """Each projected attribute's mean and variance in each class, and its correlation."""
+        n_classes = len(self.classes_)
         sizes = np.bincount(data.y, data.weight, n_classes)
 
         def by_class(values: np.ndarray) -> np.ndarray:
@@ -184,6 +198,9 @@ class PCALDABayes(Classifier):
         pooled = within + 1e-9 * between + 1e-12
         self.variances_ = (sizes[:, None] * variances + pooled) / (sizes[:, None] + 1)
 
+    def _fit_bins(self, data: Training) -> None:
+        """Each projected attribute's bins, and how strongly each is tied to a class."""
+        n_classes, width = len(self.classes_), data.X.shape[1]
         if self.bayes == "bernoulli":
             cuts = (
                 best_thresholds(*data).cut if self.threshold is None else [self.threshold] * width
@@ -218,7 +235,7 @@ class PCALDABayes(Classifier):
 
 
 def _leading_axes(
-    scatter: np.ndarray, relative_to: np.ndarray | None, limit: int | None
+    scatter: np.ndarray, relative_to: np.ndarray | None = None, limit: int | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
     """The eigenvalues above rounding error, largest first, and their vectors as columns."""
     if not scatter.size:

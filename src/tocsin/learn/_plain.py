@@ -19,7 +19,7 @@ from sklearn.utils import gen_batches
 
 from tocsin.errors import InputError
 from tocsin.kernels.trees import Trees
-from tocsin.learn._export import export_trees
+from tocsin.learn._sklearn_trees import export_trees
 
 _KERNEL_CELLS = 2_000_000  # of a kernel matrix held at a time
 

@@ -27,6 +27,11 @@ def distinct(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return order[is_new], place
 
 
+def first_copies(matrix: np.ndarray) -> np.ndarray:
+    """The earliest position of each distinct row, in the order of `distinct`."""
+    return np.unique(distinct(matrix)[1], return_index=True)[1]
+
+
 def merge_rows(data: Training) -> Training:
     """Replace the copies of a labelled row by one row with their total weight.
 

@@ -150,6 +150,12 @@ class CORAL(ProjectingClassifier):
     ridge : added to the diagonal of both covariances.
     scaling : "log", "minmax" or "none", applied to the numbers of both sides together.
     random_state : seeds the base learner.
+
+    Examples
+    --------
+    >>> X, y = np.arange(20.0)[:, None], np.arange(20) >= 10
+    >>> CORAL(scaling="none").fit(X, y, X_target=X - 10).predict([[-5], [5]]).tolist()
+    [False, True]
     """
 
     def __init__(

@@ -1,7 +1,7 @@
 """TrAdaBoost: boosting that fades out the source rows which contradict a labelled target."""
 
 from collections.abc import Iterator
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from sklearn.base import clone
@@ -33,6 +33,14 @@ def round_vote(error: float, n_classes: int) -> float:
     return max(0.0, float(np.log((1 - error) / error * max(n_classes - 1, 1))))
 
 
+class _Round(NamedTuple):
+    learner: Learner
+    losses: np.ndarray  # on each target row
+    error: float  # their weighted mean
+    group: int
+    source_share: float
+
+
 class TrAdaBoost(ViewClassifier):
     """Boosting for transfer (Dai, Yang, Xue and Yu, 2007), for any number of classes and sources.
 
@@ -62,6 +70,14 @@ class TrAdaBoost(ViewClassifier):
     source_weight_ : the starting weight that was used.
     source_shares_ : the source's share of all the weight, in each round.
     chosen_groups_ : the source that each round used, as a position among the sorted `groups`.
+
+    Examples
+    --------
+    >>> random = np.random.default_rng(0)
+    >>> X, X_target = random.normal(0, 2, (200, 2)), random.normal(1, 1, (20, 2))
+    >>> model = TrAdaBoost(random_state=0).fit(X, X[:, 0] > 0.5, X_target, X_target[:, 0] > 1)
+    >>> model.predict([[0, 1], [2, 1]]).tolist()
+    [False, True]
     """
 
     def __init__(
@@ -213,27 +229,39 @@ class TrAdaBoost(ViewClassifier):
         source.weight[:] *= self.source_weight_
         factor = source_factor(len(source.y), self.n_estimators)
         n_classes = len(np.unique(target.y))
-        self.learners_, history = [], []
+        rounds = []
         for _ in range(self.n_estimators):
-            # With several sources, each makes a candidate, and the best on the target is kept.
-            numbers = np.unique(group) if len(group) else [0]
-            parts = (take(source, group == number) for number in numbers)
-            candidates = [self._fit_round(base, part, target, random) for part in parts]
-            losses = [self._losses(candidate, target) for candidate in candidates]
-            errors = np.average(losses, axis=1, weights=target.weight)
-            best = errors.argmin()
-            vote = round_vote(errors[best], n_classes)
-            used = source.weight[group == numbers[best]].sum()
-            self.learners_.append(candidates[best])
-            history.append((errors[best], vote, used / (used + target.weight.sum()), numbers[best]))
-            source.weight[:] *= factor ** self._losses(candidates[best], source)
-            target.weight[:] *= np.exp(vote * losses[best])
+            best = self._best_round(base, source, group, target, random)
+            rounds.append(best)
+            source.weight[:] *= factor ** self._losses(best.learner, source)
+            target.weight[:] *= np.exp(round_vote(best.error, n_classes) * best.losses)
             scale = target.weight.mean()
             source.weight[:] /= scale
             target.weight[:] /= scale
-        self.errors_, self.votes_, self.source_shares_, self.chosen_groups_ = map(
-            np.array, zip(*history, strict=True)
-        )
+        self.learners_ = [it.learner for it in rounds]
+        self.errors_ = np.array([it.error for it in rounds])
+        self.votes_ = np.array([round_vote(it.error, n_classes) for it in rounds])
+        self.source_shares_ = np.array([it.source_share for it in rounds])
+        self.chosen_groups_ = np.array([it.group for it in rounds])
+
+    def _best_round(
+        self,
+        base: Any,
+        source: Training,
+        group: np.ndarray,
+        target: Training,
+        random: np.random.RandomState,
+    ) -> _Round:
+        """With several sources, each makes a candidate, and the best on the target is kept."""
+        candidates = []
+        for number in np.unique(group).tolist() or [0]:
+            part = take(source, group == number)
+            learner = self._fit_round(base, part, target, random)
+            losses = self._losses(learner, target)
+            error = float(np.average(losses, weights=target.weight))
+            share = part.weight.sum() / (part.weight.sum() + target.weight.sum())
+            candidates.append(_Round(learner, losses, error, number, share))
+        return min(candidates, key=lambda candidate: candidate.error)
 
     def _choose_source_weight(
         self, base: Any, source: Training, target: Training, random: np.random.RandomState

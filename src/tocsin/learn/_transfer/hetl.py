@@ -1,6 +1,7 @@
 """HeTL, CeHTL and HeMap: transfer between tables whose columns may differ, by pairing rows."""
 
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,7 +24,7 @@ from tocsin.learn._transfer.projection import ProjectingClassifier
 _RIDGE = 0.01  # on the map from target rows to the latent space, relative to a column's variance
 _MAX_PAIRS = 100_000
 _LENT_SHARE = 0.4  # source rows lent to the target's side, for each row of its own
-_SUSPECT_SHARE = 0.75
+_SUSPECT_SHARE = 0.75  # of the target; more attacks than this suggest other benign traffic
 
 
 @dataclass
@@ -256,28 +257,36 @@ class CeHTL(HeTL):
     def _match(
         self, domains: Domains, codes: np.ndarray, random: np.random.RandomState
     ) -> np.ndarray:
-        sides = domains.source, domains.target
-        n_shared = len(domains.target.shared)
-        self.correspondence_ = self.correspondence if n_shared else "centroid"
-        if self.correspondence_ != self.correspondence:
-            message = (
-                "CeHTL: no column is shared, so clusters are matched by centroid; expect little"
-            )
-            warnings.warn(message, InputWarning, stacklevel=5)
-        if self.correspondence_ == "centroid" and any(s.matrix.shape[1] > n_shared for s in sides):
-            source, target = principal_components(
-                *(fit_view(s.matrix, s.encoding, self.scaling).transform(s.matrix) for s in sides)
-            )
-        else:
-            _, source, target = domains.in_shared_view(self.scaling)
+        """Each target row's guessed class. Sets `correspondence_`."""
+        self.correspondence_ = self.correspondence
+        if self.correspondence == "contrast" and not len(domains.target.shared):
+            _warn("no column is shared, so clusters are matched by centroid; expect little")
+            self.correspondence_ = "centroid"
         if self.correspondence_ == "centroid":
+            source, target = self._comparable(domains)
             return match_by_centroid(source, codes, target, random)
+
+        _, source, target = domains.in_shared_view(self.scaling)
         benign = find_benign(self.classes_.tolist(), np.bincount(codes), self.benign_label)
         matched = match_by_contrast(source, codes, target, benign, self.false_alarm_rate, random)
         if (flagged := np.mean(matched != benign)) > _SUSPECT_SHARE:
-            message = (
-                f"CeHTL: {flagged:.0%} of the target is unlike the source's benign rows; if its "
+            _warn(
+                f"{flagged:.0%} of the target is unlike the source's benign rows; if its "
                 "benign traffic has changed, label a few rows and use ACTrAdaBoost"
             )
-            warnings.warn(message, InputWarning, stacklevel=5)
         return matched
+
+    def _comparable(self, domains: Domains) -> Sequence[np.ndarray]:
+        """Both sides in one space: their columns if they share all, or else their components."""
+        sides = domains.source, domains.target
+        if all(side.matrix.shape[1] == len(side.shared) for side in sides):
+            return domains.in_shared_view(self.scaling)[1:]
+        source, target = (
+            fit_view(side.matrix, side.encoding, self.scaling).transform(side.matrix)
+            for side in sides
+        )
+        return principal_components(source, target)
+
+
+def _warn(message: str) -> None:
+    warnings.warn(f"CeHTL: {message}", InputWarning, stacklevel=6)  # the caller of fit

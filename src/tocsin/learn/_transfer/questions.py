@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.metrics import pairwise_distances_argmin
 
 from tocsin.errors import InputError
+from tocsin.kernels.tables import is_missing
 from tocsin.learn._input import Training, encode_labels
 from tocsin.learn._learners import Learner
 from tocsin.learn._rows import at_most, sample_sparing_rare
@@ -42,7 +43,7 @@ class Interview:
         self.ended = len(labels) < len(rows)
         for row, label in zip(rows.tolist(), labels, strict=False):
             self.asked.append(row)
-            if label is not None and label == label:
+            if not is_missing(label):
                 self.answers[row] = label
 
 
@@ -75,27 +76,36 @@ def label_actively(
         elif len(set(interview.answers.values())) < 2:
             batch = at_most(batch_size, candidates, random)
         else:
-            rows, (classes, codes) = list(interview.answers), encode_answers(interview.answers)
-            learner = Learner.fit(base, source[rows], codes, classes, random)
-            probabilities = learner.probabilities(source[candidates])
             # Batches grow with the answers, so that a large budget takes few refits.
-            size = max(batch_size, len(rows) // 4)
-            least_sure = np.argsort(probabilities.max(axis=1), kind="stable")[:size]
-            batch = candidates[least_sure]
-            guesses = dict(
-                zip(batch, classes[probabilities[least_sure].argmax(axis=1)], strict=True)
-            )
+            size = max(batch_size, len(interview.answers) // 4)
+            guesses = _least_sure(interview.answers, source, candidates, base, size, random)
+            batch = np.array(list(guesses))
         interview.ask(batch)
         pool = pool[~np.isin(pool, batch)]
-        new_hits = [
-            guesses[row] == interview.answers[row] for row in guesses if row in interview.answers
-        ]
-        hits += new_hits
-        if new_hits:
+        answers = interview.answers
+        if new_hits := [guess == answers[row] for row, guess in guesses.items() if row in answers]:
+            hits += new_hits
             curve.append(float(np.mean(hits[-max(_RECENT_ANSWERS, len(new_hits)) :])))
             if len(hits) >= _RECENT_ANSWERS and curve[-1] >= accuracy_threshold:
                 break
     return curve
+
+
+def _least_sure(
+    answers: dict[int, Any],
+    source: np.ndarray,
+    candidates: np.ndarray,
+    base: Any,
+    size: int,
+    random: np.random.RandomState,
+) -> dict[int, Any]:
+    """The `size` candidates that a learner of the answers is least sure of, with its guesses."""
+    classes, codes = encode_answers(answers)
+    learner = Learner.fit(base, source[list(answers)], codes, classes, random)
+    probabilities = learner.probabilities(source[candidates])
+    least_sure = np.argsort(probabilities.max(axis=1), kind="stable")[:size]
+    guesses = classes[probabilities[least_sure].argmax(axis=1)]
+    return dict(zip(candidates[least_sure].tolist(), guesses, strict=True))
 
 
 def _seed_rows(

@@ -1,11 +1,20 @@
-"""scikit-learn's fitted trees as flat arrays."""
+"""Growing scikit-learn's trees by the dozen, and laying them out as flat arrays."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from sklearn import config_context
 
 from tocsin.kernels.trees import Nodes, Trees
+
+
+def fit_tree(tree: Any, X: np.ndarray, y: np.ndarray, weight: np.ndarray) -> Any:
+    """Fit to rows that are known to be sound. Checking takes as long as growing a small tree."""
+    X = np.asarray(X, np.float32)
+    has_gaps = bool(np.isnan(X).any())  # a tree learns of them only by checking its input
+    with config_context(skip_parameter_validation=True):
+        return tree.fit(X, y, weight, check_input=has_gaps)
 
 
 def export_splits(estimators: Sequence[Any]) -> Trees:
