@@ -143,11 +143,13 @@ def _boundaries(
     values: np.ndarray, y: np.ndarray, weight: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """The midpoints at which the class changes, and the class counts of the runs between them."""
-    levels, level = np.unique(values, return_inverse=True)
+    levels = np.unique(values)
     if len(levels) < 2:
         return np.empty(0), np.zeros((1, 1))
     n_classes = y.max() + 1
-    cell = level * n_classes + y
+    # A slot for each level finds the values' levels several times faster than NumPy can.
+    level = Discretiser.from_bounds([levels.astype(np.float64)]).transform(values[:, None])[:, 0]
+    cell = level.astype(np.intp) * n_classes + y
     counts = np.bincount(cell, weight, len(levels) * n_classes).reshape(-1, n_classes)
     present = counts > 0
     changes = np.flatnonzero((present[:-1] | present[1:]).sum(axis=1) > 1)
