@@ -21,7 +21,7 @@ def run(model, batches):
     engine, decided = Engine(Judge(model)), []
     kept = ("row", "attack", "src_ip", "dst_ip", "direction", "end", "signal")
     engine.observers.append(lambda flows: decided.append(flows.select(kept)))
-    list(engine.run(batches))
+    engine.run(batches)
     return engine.finish(), pl.concat(decided).sort("row")
 
 

@@ -94,7 +94,7 @@ def records(*parts):
 
 def detect(*parts, **settings):
     engine = Engine(Judge(Model.load(), Settings().overridden(**settings)))
-    list(engine.run([records(*parts)]))
+    engine.run([records(*parts)])
     return engine.finish()
 
 

@@ -11,7 +11,7 @@ import polars as pl
 from tocsin.cluster import ClusterOptions, connect
 from tocsin.cluster.detection import Detection
 from tocsin.detection.engine import Engine
-from tocsin.detection.inputs import open_for, read_records
+from tocsin.detection.inputs import open_for
 from tocsin.detection.judgement import Judge
 from tocsin.detection.model import Model
 from tocsin.detection.settings import Settings
@@ -62,8 +62,7 @@ def detect(
             with connect(shared) as workers:
                 Detection(workers, engine, opened).run()
         else:
-            for _ in engine.run(read_records(opened.sources, engine.judge.model)):
-                pass
+            engine.read(opened.sources)
         opened.warn()
         incidents = engine.finish()
         for note in engine.notes():

@@ -20,9 +20,13 @@ def run(batches, max_flows=None):
     engine = Engine(Judge(Model.load()))
     engine.history.max_flows = max_flows or engine.history.max_flows
     decided = []
-    engine.observers.append(decided.append)
-    for _ in engine.run(batches):
+
+    def observe(flows):
+        decided.append(flows)
         assert len(engine.history.flows) <= engine.history.max_flows
+
+    engine.observers.append(observe)
+    engine.run(batches)
     return engine.finish(), pl.concat(decided)
 
 

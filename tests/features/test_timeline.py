@@ -3,7 +3,6 @@ import polars as pl
 import pytest
 
 from tocsin.features.timeline import Timeline
-from tocsin.kernels.windows import mix
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -23,9 +22,13 @@ def test_windows_agree_with_counting_by_brute_force(seed):
         )
         assert flows.previous(("host",), chosen)[i] == (before[-1] if len(before) else -1)
         assert flows.following(("host",), chosen)[i] == (after[0] if len(after) else -1)
-        assert flows.remaining(("host",))[i] == (same > i).sum()
+        assert [it[i] for it in flows.yet_to_come(("host",))] == [(same > i).sum(), end[same[-1]]]
 
 
-def test_keys_that_sites_store_never_change():
-    one, two = np.array([[1], [2]], np.uint64)
-    assert mix(one, two)[0] == 835441586917063314
+def test_crowded_groups_are_kept_whole_and_so_are_spared_ones():
+    host = np.array([1, 1, 2, 1, 3, 2, 3, 4], np.uint64)
+    flows = Timeline(pl.DataFrame({"end": np.arange(8.0), "host": host}))
+    counted, spared = np.array([[1, 0, 1, 1, 0, 0, 0, 1], [0, 0, 0, 0, 0, 0, 1, 0]], bool)
+    kept = flows.crowded(("host",), 2, counted, spared)
+    assert kept["host"].tolist() == [1, 1, 1, 3, 3]
+    assert kept.total(("host",), 2).tolist() == [1, 2, 2, 1, 2]

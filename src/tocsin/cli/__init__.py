@@ -2,6 +2,8 @@
 
 import atexit
 import gc
+import io
+import os
 import signal
 import sys
 import traceback
@@ -37,8 +39,8 @@ for command in (
     app.command()(command)
 
 
-def _show_version(wanted: bool) -> None:
-    if wanted:
+def _show_version(context: typer.Context, wanted: bool) -> None:
+    if wanted and not context.resilient_parsing:
         from importlib.metadata import version
 
         print(f"tocsin {version('tocsin')}")
@@ -62,7 +64,11 @@ def main(arguments: list[str] | None = None) -> None:
     # Numba and Polars make many objects on import, which the collector would walk again and again.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
+    # By default each copy of OpenBLAS keeps a core spinning for a while after it is loaded or used.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "18")
     tune_allocators(megabytes=32, milliseconds=1000)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # on Windows a pipe takes only one code page
+        sys.stdout.reconfigure(errors="backslashreplace")
     # Leaving by an exception removes temporary files and drafts.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:

@@ -95,17 +95,15 @@ def detect(
 
 
 def _run(engine: "Engine", opened: "Inputs") -> "pl.DataFrame":
-    from tocsin.detection.inputs import read_records
-
-    judged = 0
-
     def describe() -> str:
-        total = sum(source.report.flows for source in opened.sources)
-        return f"Judging: {judged:,} of {total:,}" if judged else reading(opened)
+        # The engine may keep up with the reading, or have to wait for all of it to be sorted.
+        total, taken = sum(source.report.flows for source in opened.sources), engine.history.taken
+        if taken and all(it.position == it.size for it in opened.sources if it.size):
+            return f"Judging: {taken:,} of {total:,}"
+        return reading(opened)
 
     with progress(describe):
-        for count in engine.run(read_records(opened.sources, engine.judge.model)):
-            judged += count
+        engine.read(opened.sources)
         opened.require_records()
         return engine.finish()
 

@@ -43,6 +43,7 @@ class Brief:
     def engine(self) -> Engine:
         engine = Engine(Judge(_model(self.scratch, self.model), self.settings))
         engine.history.max_flows = self.max_flows
+        engine.history.adds_context = engine.judge.model.taught
         return engine
 
     def sort(self, batch: pl.DataFrame, name: str, put: Put) -> list[Run]:

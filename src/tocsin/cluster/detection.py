@@ -26,10 +26,10 @@ from tocsin.flows import Inputs
 ADVANCE, DECIDE, MERGE = range(3)  # in order of urgency
 
 # Sizes in steps of the engine.
-SLICE = 4
-LEG = range(6, 25)  # saving and loading the history costs about as much as half a step
-AHEAD = 100  # merged and waiting for the history, at most
-LONGEST_WARM_UP = 400
+SLICE = 2
+LEG = range(3, 13)  # saving and loading the history costs about as much as half a step
+AHEAD = 50  # merged and waiting for the history, at most
+LONGEST_WARM_UP = 200
 
 
 class Detection:

@@ -2,20 +2,25 @@
 
 import threading
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import closing, suppress
 
 import polars as pl
 
 from tocsin.detection import notes
 from tocsin.detection.history import History
 from tocsin.detection.incidents import describe_incidents, number_incidents
+from tocsin.detection.inputs import read_records
 from tocsin.detection.judgement import Judge
 from tocsin.detection.ledger import Ledger
-from tocsin.detection.ordering import STEP, steps
+from tocsin.detection.ordering import OutOfOrderError, steps
 from tocsin.detection.record import INCIDENT_SCHEMA
 from tocsin.detection.settings import SENSITIVITIES
 from tocsin.features.networks import Addresses
+from tocsin.flows import Source
 from tocsin.threads import one_ahead
+
+_DECIDED_TOGETHER = 140_000  # flows; deciding takes a few copies of them
 
 
 def _load_kernels() -> None:
@@ -32,9 +37,12 @@ class Engine:
 
     def __init__(self, judge: Judge) -> None:
         self.judge = judge
-        self.history = History(SENSITIVITIES[judge.settings.sensitivity][0])
-        self.ledger = Ledger()
         self.observers: list[Callable[[pl.DataFrame], None]] = []
+        self._start()
+
+    def _start(self) -> None:
+        self.history = History(SENSITIVITIES[self.judge.settings.sensitivity][0])
+        self.ledger = Ledger()
         self.counts: Counter[str] = Counter()
 
     @property
@@ -42,20 +50,35 @@ class Engine:
         """Whether anything wants to hear of the flows that are let through."""
         return bool(self.observers)
 
-    def run(self, batches: Iterable[pl.DataFrame]) -> Iterator[int]:
-        """Judge records that come in any order, yielding how many each step has taken."""
+    def read(self, sources: Sequence[Source]) -> None:
+        """Judge inputs as they are read, where that can be taken back, or else once sorted."""
+        if not self.decides_all and all(it.rereadable for it in sources):
+            try:
+                with closing(read_records(sources, self.judge.model)) as records:
+                    return self.run(records, as_read=True)
+            except OutOfOrderError:
+                self._start()
+        return self.run(read_records(sources, self.judge.model))
+
+    def run(self, batches: Iterable[pl.DataFrame], *, as_read: bool = False) -> None:
+        """Judge records that come in any order, unless they are to be taken `as_read`."""
         threading.Thread(target=_load_kernels).start()
-        ordered = one_ahead(steps(batches, self.judge.settings.local))
+        ordered = one_ahead(steps(batches, self.judge.settings.local, as_read=as_read))
         if self.decides_all:
             for flows in ordered:
                 self.step(flows)
-                yield len(flows)
             return
         self.history.adds_context = self.judge.model.taught
         # With no site or observer to keep in step, marking can run ahead of settling.
-        for count, settled in one_ahead((len(it), self.history.advance(it)) for it in ordered):
+        for settled in one_ahead(self._advancing(ordered)):
             self.settle(settled)
-            yield count
+            del settled
+
+    def _advancing(self, ordered: Iterator[pl.DataFrame]) -> Generator[pl.DataFrame, None, None]:
+        # A loop variable would keep each step in memory beside the history's copy of it.
+        with suppress(StopIteration):
+            while True:
+                yield self.history.advance(next(ordered))
 
     def step(self, flows: pl.DataFrame) -> None:
         """Judge prepared flows, which should mostly end after those of the last step."""
@@ -63,10 +86,13 @@ class Engine:
 
     def settle(self, records: pl.DataFrame) -> None:
         self.counts.update(notes.tally_records(records))
-        if not self.decides_all:
-            records = self.judge.suspects(records)
-        if not records.is_empty():
-            decided = self.judge.decide(records)
+        for part in records.iter_slices(_DECIDED_TOGETHER):
+            if self.decides_all:
+                decided = self.judge.decide(part)
+            elif len(part := self.judge.suspects(part)):
+                decided = self.judge.flag(part)
+            else:
+                continue
             self.enter(decided)
             self.observe(decided)
 
@@ -81,13 +107,13 @@ class Engine:
 
     def pending(self) -> Iterator[pl.DataFrame]:
         """Decide the pending flows as things stand."""
-        return map(self.judge.decide, self.history.flows.iter_slices(STEP))
+        return map(self.judge.decide, self.history.flows.iter_slices(_DECIDED_TOGETHER))
 
     def finish(self) -> pl.DataFrame:
         """Settle every pending flow, and return the incidents."""
         pending, self.history.flows = self.history.flows, pl.DataFrame()
-        for part in pending.iter_slices(STEP):
-            self.settle(part)
+        if len(pending):
+            self.settle(pending)
         if not self.ledger:
             return pl.DataFrame(schema=INCIDENT_SCHEMA)
         pieces = number_incidents(self.ledger["pieces"])

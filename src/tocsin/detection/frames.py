@@ -1,6 +1,10 @@
-"""Keeping a few rows of a large frame without keeping the frame."""
+"""Keeping some rows of large frames, without keeping the frames or copying more than need be."""
 
 import polars as pl
+
+_MOST_CHUNKS = 16
+
+Columns = dict[str, pl.Series]
 
 
 def detached(frame: pl.DataFrame) -> pl.DataFrame:
@@ -8,11 +12,20 @@ def detached(frame: pl.DataFrame) -> pl.DataFrame:
     return frame.with_columns(pl.col(pl.String) + "")
 
 
-def split(columns: dict[str, pl.Series], kept: pl.Series) -> tuple[pl.DataFrame, pl.DataFrame]:
+def extended(held: pl.Series, new: pl.Series) -> pl.Series:
+    """Join two columns. Text is slow to move, so it is gathered and detached only now and then."""
+    if held.dtype != pl.String:
+        return pl.concat([held, new], rechunk=True)
+    if held.n_chunks() > _MOST_CHUNKS:
+        held = detached(held.to_frame()).to_series().rechunk()
+    return pl.concat([held, new])
+
+
+def split(columns: Columns, kept: pl.Series) -> tuple[pl.DataFrame, pl.DataFrame]:
     """The kept rows and the rest. `columns` is emptied as it goes, so that little is held twice."""
     staying, leaving, dropped = [], [], ~kept
     for name in list(columns):
-        column = columns.pop(name).rechunk()
+        column = columns.pop(name)
         staying.append(column.filter(kept))
         leaving.append(column.filter(dropped))
-    return detached(pl.DataFrame(staying)), pl.DataFrame(leaving)
+    return pl.DataFrame(staying), pl.DataFrame(leaving)

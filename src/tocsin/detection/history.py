@@ -4,7 +4,8 @@ import numpy as np
 import polars as pl
 
 from tocsin.detection import behaviours
-from tocsin.detection.frames import split
+from tocsin.detection.behaviours import BEHAVIOURS
+from tocsin.detection.frames import Columns, extended, split
 from tocsin.features.baselines import Baselines, administers
 from tocsin.features.context import (
     CONTEXT_COLUMNS,
@@ -20,17 +21,14 @@ LATENESS = 10 * MINUTE
 MAX_FLOWS = 300_000
 
 _BLANK = (
-    dict.fromkeys(CONTEXT_COLUMNS, np.float32)
-    | dict.fromkeys((*behaviours.ROLES, "repeat", "known", "counted", "earlier"), np.bool_)
+    dict.fromkeys((*behaviours.ROLES, "repeat", "known", "counted", "earlier"), np.bool_)
     | behaviours.MARKS
 )
-_FLOODS = [n for n, it in enumerate(behaviours.BEHAVIOURS.values(), 1) if it.family == "flood"]
-
-
-def _unjudged(flows: pl.DataFrame) -> pl.DataFrame:
-    """Add the columns that judging fills in, empty."""
-    absent = {name: dtype for name, dtype in _BLANK.items() if name not in flows}
-    return flows.with_columns(**{name: np.zeros(len(flows), it) for name, it in absent.items()})
+_BLANK_CONTEXT = dict.fromkeys(CONTEXT_COLUMNS, np.float32)
+# For each mark, whether it is that of a flood or of the Internet's background.
+_NOISE = np.array(
+    [False, *(it.family == "flood" or it.name == "background" for it in BEHAVIOURS.values())]
+)
 
 
 def _time_reached(flows: pl.DataFrame) -> float:
@@ -45,62 +43,71 @@ class History:
         self.strictness, self.max_flows = strictness, max_flows
         self.flows = pl.DataFrame()
         self.baselines = Baselines()
+        self.taken = 0  # flows in all
         self.evicted = 0  # flows let go early for want of room
         self.late = 0
         self.adds_context = True  # only verdicts learn from it
 
     def advance(self, arrivals: pl.DataFrame) -> pl.DataFrame:
         """Judge new flows, which carry traits and are sorted by `end`. Return the settled flows."""
+        self.taken += len(arrivals)
         if arrivals["end"].has_nulls():  # with no time, only the model can judge them
-            return _unjudged(arrivals)
-        columns = self._judged(arrivals)
-        self.flows = pl.DataFrame()
+            return pl.DataFrame(self._unjudged(arrivals))
+        first, now = arrivals["end"][0], _time_reached(arrivals)
+        since = first
+        if len(self.flows) and first < (latest := self.flows["end"][-1]):
+            self.late += int((arrivals["end"] < _time_reached(self.flows) - LATENESS).sum())
+            since = max(first, latest - LATENESS)
+        columns = self._merged(arrivals)
+        del arrivals
+        columns |= self._judged(Timeline(pl.DataFrame(columns)), first, since, now)
+        del columns["fresh"]
         self.flows, settled = split(columns, columns.pop("kept"))
         return settled
 
-    def _judged(self, arrivals: pl.DataFrame) -> dict[str, pl.Series]:
-        frame, since = self._merge(arrivals)
-        whole = Timeline(frame)
-        original = find_originals(whole)
-        whole["repeat"] = original != whole.positions
-        whole["open"] = whole["fresh"] | (whole["end"] >= since)
-        flows = whole.where(~whole["repeat"]) if whole["repeat"].any() else whole
+    def _unjudged(self, flows: pl.DataFrame) -> Columns:
+        """Add the columns that judging fills in, empty."""
+        blank = _BLANK | (_BLANK_CONTEXT if self.adds_context else {})
+        empty = {name: pl.Series(name, np.zeros(len(flows), it)) for name, it in blank.items()}
+        return flows.to_dict() | {name: it for name, it in empty.items() if name not in flows}
 
-        first = arrivals["end"][0]
+    def _merged(self, arrivals: pl.DataFrame) -> Columns:
+        """Take the flows out of the history, and join the arrivals to them as `fresh` ones."""
+        new, held = self._unjudged(arrivals), self.flows.to_dict()
+        count, self.flows = len(self.flows), pl.DataFrame()
+        held = held or {name: it.clear() for name, it in new.items()}
+        columns = {name: extended(held.pop(name), new.pop(name)) for name in list(held)}
+        columns["fresh"] = pl.Series("fresh", np.arange(count + len(arrivals)) >= count)
+        if count and columns["end"][count] < columns["end"][count - 1]:
+            return pl.DataFrame(columns).sort("end", maintain_order=True).to_dict()
+        return columns
+
+    def _judged(self, whole: Timeline, first: float, since: float, now: float) -> Columns:
+        """Judge the fresh flows, the `first` of which ended then, and again all others `since`."""
+        original = find_originals(whole)
+        repeat = original != whole.positions
+        whole["open"] = whole["fresh"] | (whole["end"] >= since)
+        whole.groups(("channel",))  # which most views of it then need not work out
+        flows = whole.where(~repeat) if repeat.any() else whole
+
         self.baselines.add(flows.where(flows["fresh"] & ~flows["known"]))
         if self.adds_context:
             recent = flows.where(flows["end"] >= first - CONTEXT_WINDOW)
             fresh = recent["fresh"]
             for name, values in host_context(recent).items():
+                whole[name] = whole[name].copy()
                 whole[name][recent.positions[fresh]] = values[fresh]
         behaviours.mark(behaviours.Scene(flows, min(since, first), self.baselines, self.strictness))
 
-        flows["kept"] = self._worth_keeping(flows, _time_reached(arrivals))
+        flows["kept"] = self._worth_keeping(flows, now)
         context = CONTEXT_COLUMNS if self.adds_context else ()
-        judged = (*context, *behaviours.ROLES, *behaviours.MARKS, "kept")
-        pick = slice(None) if flows is whole else original
-        columns = frame.drop("fresh").to_dict() | {"repeat": pl.Series("repeat", whole["repeat"])}
-        return columns | {name: pl.Series(name, whole[name][pick]) for name in judged}
-
-    def _merge(self, arrivals: pl.DataFrame) -> tuple[pl.DataFrame, float]:
-        """Join arrivals to the history, and say from when on flows must be judged again."""
-        first = arrivals["end"][0]
-        arrivals = _unjudged(arrivals.rechunk()).with_columns(fresh=True)
-        if self.flows.is_empty():
-            return arrivals, first
-        latest = self.flows["end"][-1]
-        held = self.flows.with_columns(fresh=False)
-        frame = pl.concat([held, arrivals.select(held.columns)])
-        if first < latest:
-            self.late += int((arrivals["end"] < _time_reached(self.flows) - LATENESS).sum())
-            frame = frame.sort("end", maintain_order=True)
-        return frame, max(first, latest - LATENESS)
+        judged = {it: whole[it] for it in (*context, *behaviours.ROLES, *behaviours.MARKS, "kept")}
+        if flows is not whole:  # a repeat goes the way of its original
+            judged = {name: values.take(original) for name, values in judged.items()}
+        return {name: pl.Series(name, it) for name, it in (judged | {"repeat": repeat}).items()}
 
     def _worth_keeping(self, flows: Timeline, now: float) -> np.ndarray:
-        channel = flows.groups(("channel",))
-        remaining = flows.remaining(("channel",))
-        last_used = np.zeros(len(flows))
-        last_used[channel[remaining == 0]] = flows["end"][remaining == 0]
+        remaining, last_used = flows.yet_to_come(("channel",))
         age = now - flows["end"]
 
         # Scans need one flow of each channel, popularity likewise, and rhythms its last few.
@@ -114,14 +121,14 @@ class History:
         lifetime = np.maximum(last, np.where(hourly, HOUR, MINUTE)) + LATENESS
         spent = age / lifetime
         rhythm = flows["check_in"] & in_run
-        idle = (now - last_used[channel]) / (behaviours.LONGEST_INTERVAL + LATENESS)
-        spent[rhythm] = np.minimum(spent, idle)[rhythm]
+        idle = (now - last_used) / (behaviours.LONGEST_INTERVAL + LATENESS)
+        np.minimum(spent, idle, out=spent, where=rhythm)
 
         kept = spent <= 1
         surplus = int(kept.sum()) - self.max_flows
         if surplus > 0:
             # A flood must not push out the slow evidence that it may be there to hide.
-            noise = np.isin(flows["mark"], [*_FLOODS, behaviours.BACKGROUND])
+            noise = _NOISE.take(flows["mark"])
             needed = (lifetime > MINUTE + LATENESS) & ~flows["popular"] & ~noise | rhythm & ~noise
             urgency = np.where(kept, spent + 2 * (~needed & (age > MINUTE)) + noise, -np.inf)
             dropped = np.argpartition(urgency, -surplus)[-surplus:]

@@ -1,6 +1,6 @@
 """Turn inputs into the records that a model can judge, or say why they do not fit it."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable
 
 import polars as pl
 
@@ -22,7 +22,9 @@ def open_for(model: Model, paths: Paths) -> Inputs:
     return inputs
 
 
-def read_records(sources: Iterable[Source], model: Model | None = None) -> Iterator[pl.DataFrame]:
+def read_records(
+    sources: Iterable[Source], model: Model | None = None
+) -> Generator[pl.DataFrame, None, None]:
     for source in sources:
         for batch in source.batches():
             yield as_records(batch, source.name, model)

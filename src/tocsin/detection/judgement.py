@@ -1,6 +1,7 @@
 """Fuse the behaviours, the model, the allow-list and verdicts into one decision a flow."""
 
 from dataclasses import dataclass, field
+from functools import cache
 
 import numpy as np
 import polars as pl
@@ -21,11 +22,24 @@ _SOFT_SCOPES = {
     "verdict": "lookalikes of confirmed attacks",
 }
 
+_NO_OPINION = pl.DataFrame(
+    {"attack": False, "family": None, "score": 0.5, "unknown": False, "taught": False},
+    schema_overrides={"family": pl.String, "score": pl.Float32},
+)
+
 SCORE_COLUMNS = ("input", "row", "attack", "family", "score", "unknown")
 
-SERVICE = pl.when(pl.col("port") > 0).then(pl.format("{}/{}", "port", "proto")).otherwise("proto")
+_PROTOCOL = pl.col("proto").cast(pl.String)
+SERVICE = (
+    pl.when(pl.col("port") > 0).then(pl.format("{}/{}", "port", _PROTOCOL)).otherwise(_PROTOCOL)
+)
+
+# By their numbers. Those of the behaviours are their marks.
+_SIGNALS = (None, *BEHAVIOURS, *_MODEL_SIGNALS)
+_FAMILIES = (None, *(it.family for it in BEHAVIOURS.values()))
 
 
+@cache
 def has_field(attribute: str, name: str) -> pl.Expr:
     """Whether `name` is among the `incident` or `scope` fields of each flow's signal."""
     # By the mark and not the signal's name, because comparing text is slow.
@@ -49,11 +63,32 @@ def scopes_of(flagged: pl.DataFrame, *, whole: bool = True) -> pl.DataFrame:
     return flagged.select(SCOPE).drop_nulls(SCOPE[0]).unique().sort(SCOPE)
 
 
+@cache
 def true_end(side: str, suffix: str) -> pl.Expr:
     """A flow's source or destination column, turned round for the replies that make up a flood."""
     other = "dst" if side == "src" else "src"
     turned = (pl.col("family") == "flood") & pl.col("unsolicited") & (pl.col("mark") > 0)
     return pl.when(turned).then(f"{other}_{suffix}").otherwise(f"{side}_{suffix}")
+
+
+def _codes(*names: str | None) -> pl.Expr:
+    return pl.lit(pl.Series(names, dtype=pl.Categorical))
+
+
+def spelt_out(flagged: pl.DataFrame) -> pl.DataFrame:
+    """Turn the codes of `Judge.flag` into text, and add the scope of a verdict on each flow."""
+    signal = pl.col("signal")
+    return flagged.with_columns(AS_TEXT).with_columns(
+        scope_family=pl.when(signal.is_not_null() & pl.col("src_ip").is_not_null()).then(
+            signal.replace_strict(_SOFT_SCOPES, default=pl.col("family"))
+        ),
+        scope_source=pl.when(has_field("scope", "source"))
+        .then(true_end("src", "ip"))
+        .when(signal.is_in(_MODEL_SIGNALS))
+        .then(pl.lit("elsewhere")),
+        scope_destination=pl.when(has_field("scope", "destination")).then(true_end("dst", "ip")),
+        scope_service=pl.when(has_field("scope", "service")).then(SERVICE),
+    )
 
 
 @dataclass
@@ -72,32 +107,25 @@ class Judge:
 
     def decide(self, records: pl.DataFrame) -> pl.DataFrame:
         """Add `signal` (null for an ordinary flow), `attack`, `family`, `score` and the scope."""
-        records = records.with_columns(AS_TEXT)
+        return spelt_out(self.flag(records))
+
+    def flag(self, records: pl.DataFrame) -> pl.DataFrame:
+        """Decide, but with codes for names and no scope, because text for every flow is slow."""
         opinion = self._opinion(records)
-        decided = self._fuse(records, self._confirmed(records, opinion))
+        flagged = self._fuse(records, self._confirmed(records, opinion))
         allowed = np.zeros(len(records), np.bool_)
         for allowance in self.settings.allow:
-            allowed |= allowance.covers(decided)
+            allowed |= allowance.covers(flagged)
         signal = pl.col("signal")
-        decided = decided.with_columns(
+        flagged = flagged.with_columns(
             allowed=signal.is_not_null() & pl.Series(allowed),
             signal=pl.when(~pl.Series(allowed)).then(signal),
-        ).with_columns(
-            scope_family=pl.when(signal.is_not_null() & pl.col("src_ip").is_not_null()).then(
-                signal.replace_strict(_SOFT_SCOPES, default=pl.col("family"))
-            ),
-            scope_source=pl.when(has_field("scope", "source"))
-            .then(true_end("src", "ip"))
-            .when(signal.is_in(_MODEL_SIGNALS))
-            .then(pl.lit("elsewhere")),
-            scope_destination=pl.when(has_field("scope", "destination")).then(
-                true_end("dst", "ip")
-            ),
-            scope_service=pl.when(has_field("scope", "service")).then(SERVICE),
         )
-        approval = pl.lit(find_approvals(decided, self.approvals))
+        approval = pl.lit(None, pl.Int64)
+        if len(self.approvals):
+            approval = pl.lit(find_approvals(spelt_out(flagged), self.approvals))
         attack = signal.is_not_null() & approval.is_null()
-        return decided.with_columns(
+        return flagged.with_columns(
             approval=approval,
             attack=attack,
             unknown=attack & (signal == "novelty"),
@@ -110,15 +138,11 @@ class Judge:
         # The model has no say on what a behaviour has marked, but for verdicts on the background.
         asked = (records["mark"] == 0) | (records["mark"] == BACKGROUND) & self.model.taught
         shift = SENSITIVITIES[self.settings.sensitivity][1]
-        if asked.all():
-            return self.model.assess(records, shift)
-        opinion = self.model.assess(
-            records.filter(asked) if asked.any() else records.head(1), shift
-        )
-        opinion = opinion.select(pl.all().gather(pl.when(asked).then(asked.cum_sum().clip(1) - 1)))
-        return opinion.with_columns(
-            pl.col(pl.Boolean).fill_null(False), pl.col("score").fill_null(0.5)
-        )
+        answers = [_NO_OPINION]
+        if asked.any():
+            answers.append(self.model.assess(records.filter(asked), shift))
+        opinions = pl.concat(answers, how="vertical_relaxed", rechunk=True)
+        return opinions.cast({"family": pl.Categorical})[asked.cum_sum() * asked]
 
     def _confirmed(self, records: pl.DataFrame, opinion: pl.DataFrame) -> pl.DataFrame:
         """Once a channel is confirmed, all its flows are attacks, however ordinary they look."""
@@ -132,21 +156,18 @@ class Judge:
         known = family.is_not_null()
         return opinion.with_columns(
             pl.col("attack", "taught") | known,
-            family=pl.coalesce(family, "family"),
+            family=pl.coalesce(family.cast(pl.Categorical), "family"),
             score=pl.when(known).then(1.0).otherwise("score"),
         )
 
     def _fuse(self, records: pl.DataFrame, opinion: pl.DataFrame) -> pl.DataFrame:
-        names = pl.Series([None, *BEHAVIOURS]).gather(records["mark"])
-        families = pl.Series([None, *(it.family for it in BEHAVIOURS.values())])
         attack, taught, unknown, score = (
             pl.lit(opinion[name]) for name in ("attack", "taught", "unknown", "score")
         )
-        cleared = (names == "background") & taught & ~attack
-        behaves = (pl.col("mark") > 0) & ~cleared.fill_null(False)
-        doubtful = ~taught & (unknown | self.model.about.built_in) | pl.col("outsider") & pl.col(
-            "failed"
-        )
+        mark = pl.col("mark")
+        behaves = (mark > 0) & ~((mark == BACKGROUND) & taught & ~attack)
+        stray_probe = pl.col("outsider") & pl.col("failed")
+        doubtful = ~taught & (unknown | self.model.about.built_in) | stray_probe
         level = pl.when(behaves).then("level").when(doubtful).then(LOW).otherwise(MEDIUM)
         # Behaviours rank by severity, then by whether a local host acts, then by their evidence.
         behaviour_score = (
@@ -157,14 +178,17 @@ class Judge:
         )
         if self.model.about.built_in:
             score = pl.when(taught).then(score).otherwise(0.5 + 0.4 * (score - 0.5))
+        signal = (
+            pl.when(behaves).then(mark)
+            .when(~attack).then(0)
+            .when(taught).then(_SIGNALS.index("verdict"))
+            .when(unknown).then(_SIGNALS.index("novelty"))
+            .otherwise(_SIGNALS.index("model"))
+        )  # fmt: skip
         return records.with_columns(
-            signal=pl.when(behaves).then(names)
-            .when(~attack).then(None)
-            .when(taught).then(pl.lit("verdict"))
-            .when(unknown).then(pl.lit("novelty"))
-            .otherwise(pl.lit("model")),
-            family=pl.when(behaves).then(families.gather(records["mark"]))
-            .when(attack & unknown & ~taught).then(pl.lit("unknown"))
+            signal=_codes(*_SIGNALS).gather(signal),
+            family=pl.when(behaves).then(_codes(*_FAMILIES).gather(mark))
+            .when(attack & unknown & ~taught).then(pl.lit("unknown", pl.Categorical))
             .otherwise(opinion["family"]),
             behaves=behaves,
             level=level.cast(pl.UInt8),

@@ -7,16 +7,17 @@ their pieces, so it does not matter in which order, or in which process, flows w
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import reduce
 
+import numpy as np
 import polars as pl
 
 from tocsin.detection.approvals import SCOPE
 from tocsin.detection.frames import detached
-from tocsin.detection.judgement import SERVICE, has_field, true_end
+from tocsin.detection.judgement import SERVICE, has_field, spelt_out, true_end
 from tocsin.features.timeline import DAY
-from tocsin.features.traits import name_keys
-from tocsin.kernels.windows import Keys, mix
+from tocsin.features.traits import AS_TEXT, name_keys
+from tocsin.kernels.arrays import Keys
+from tocsin.kernels.groups import Groups, group_by, mix
 
 # Up to this many distinct addresses or services are counted exactly.
 MAX_MEMBERS = 70_000
@@ -25,10 +26,9 @@ EVIDENCE_FLOWS = 5
 
 SOURCES, DESTINATIONS, SERVICES, ANSWERED = range(4)
 
-_MEMBER_COLUMNS = (
-    "piece", "src_key", "dst_key", "service_key", "src_ip", "dst_ip", "proto", "port", "icmp",
-    "family", "mark", "answered", "failed", "unsolicited",
-)  # fmt: skip
+# What makes a flow or a piece the strongest of its kind, and what that one says for them all.
+_STRENGTH = ("level", "rank", "amount", "detail", "direction")
+_FROM_STRONGEST = ("signal", "family", "level", "amount", "detail", "direction")
 
 TABLES = ("pieces", "members", "evidence")
 
@@ -54,16 +54,20 @@ class Ledger:
         return parts[0]
 
     def enter(self, decided: pl.DataFrame) -> None:
-        """Count the flagged flows, approved ones too, unless they are counted already."""
+        """Count the flagged flows, approved ones too, unless they are counted already.
+
+        They come from `Judge.flag` or `Judge.decide`.
+        """
         flagged = decided.filter(
-            pl.col("signal").is_not_null(), ~pl.col("repeat"), ~pl.col("counted")
+            decided["signal"].is_not_null() & ~decided["repeat"] & ~decided["counted"]
         )
         if flagged.is_empty():
             return
         flagged = placed(flagged)
-        entries = {"pieces": _pieces(flagged), "members": _members(flagged), "evidence": flagged}
-        for table, rows in entries.items():
-            self.extend(table, detached(_MERGERS[table](rows)))
+        pieces = group_by(flagged["piece"])
+        self.extend("pieces", detached(_pieces(flagged, pieces)))
+        self.extend("members", detached(_capped(_members(flagged))))
+        self.extend("evidence", detached(spelt_out(_evidence(flagged, pieces))))
 
     def extend(self, table: str, part: pl.DataFrame) -> None:
         """Add a table of another ledger."""
@@ -104,8 +108,7 @@ def placed(flagged: pl.DataFrame) -> pl.DataFrame:
             pl.when(has_field(attribute, name)).then(it).otherwise(0).alias(name)
             for name, it in ends.items()
         )
-        columns = (it.to_numpy(writable=True) for it in flagged.select(fields))
-        return pl.Series(reduce(mix, columns, names))
+        return pl.Series(mix(names, *flagged.select(fields)))
 
     # Behaviours of one family share an incident; the model's guesses stay apart from them.
     signals, families = name_keys(flagged["signal"]), name_keys(flagged["family"])
@@ -113,21 +116,21 @@ def placed(flagged: pl.DataFrame) -> pl.DataFrame:
     if flagged["ts"].has_nulls():  # with no day to go by, each input has its own incidents
         names += name_keys(flagged["input"]) * flagged["ts"].is_null().to_numpy()
     incident = key("incident", names)
-    day = (flagged["end"].fill_null(0) // DAY).cast(pl.Int64).reinterpret(signed=False)
-    columns = (incident, key("scope", signals), day)
-    piece = reduce(mix, (it.to_numpy(writable=True) for it in columns))
-    return flagged.with_columns(incident=incident, piece=piece)
+    day = (flagged["end"].fill_null(0) / DAY).floor().cast(pl.Int64).reinterpret(signed=False)
+    return flagged.with_columns(incident=incident, piece=mix(incident, key("scope", signals), day))
 
 
-def _pieces(flagged: pl.DataFrame) -> pl.DataFrame:
+def _pieces(flagged: pl.DataFrame, pieces: Groups) -> pl.DataFrame:
     direction = pl.col("direction")
     turned = true_end("src", "key") != pl.col("src_key")
-    return flagged.select(
-        "piece", "incident", "signal", *SCOPE, "level", "rank", "amount", "detail", "proto",
-        "family", "sent",
-        direction=pl.when(pl.col("src_ip").is_null()).then(None)
+    true_direction = (
+        pl.when(pl.col("src_ip").is_null()).then(None)
         .when(turned).then(direction // 2 + direction % 2 * 2)
-        .otherwise(direction),
+        .otherwise(direction)
+    )  # fmt: skip
+    measures = flagged.select(
+        "piece", "level", "rank", "amount", "detail", "proto", "sent",
+        direction=true_direction,
         flows=pl.lit(1, pl.Int64),
         failed=pl.col("failed").cast(pl.Int64),
         packets=pl.col("src_packets") + pl.col("dst_packets"),
@@ -136,28 +139,33 @@ def _pieces(flagged: pl.DataFrame) -> pl.DataFrame:
         first="ts",
         last=pl.col("ts") + pl.duration(microseconds=(pl.col("end") - pl.col("start")) * 1e6),
     )  # fmt: skip
+    weakness = -measures.select(pl.col(_STRENGTH).cast(pl.Float64).fill_null(np.inf)).to_numpy().T
+    strongest = spelt_out(flagged[pieces.lowest(*weakness)]).with_columns(direction=true_direction)
+    sums = measures.group_by("piece").agg(_sums()).with_columns(AS_TEXT)
+    return strongest.select("piece", "incident", *SCOPE, *_FROM_STRONGEST).join(sums, "piece")
 
 
 def strongest_first(pieces: pl.DataFrame) -> pl.DataFrame:
-    return pieces.sort("level", "rank", "amount", "detail", "direction", descending=True)
+    return pieces.sort(_STRENGTH, descending=True)
 
 
-def totals() -> list[pl.Expr]:
-    """How pieces add up, given with the strongest first."""
+def _sums() -> list[pl.Expr]:
     measured = [
         pl.when(pl.col(name).count() > 0).then(pl.sum(name)).alias(name)
         for name in ("packets", "bytes")
     ]
-    strongest = pl.col("signal", "family", "level", "amount", "detail", "direction").first()
-    proto = pl.when(pl.col("proto").n_unique() == 1).then(pl.first("proto"))
     return [
-        proto,
+        pl.when(pl.col("proto").n_unique() == 1).then(pl.first("proto")),
         pl.sum("flows", "failed", "sent"),
         *measured,
         pl.min("first"),
         pl.max("last", "rank", "entered"),
-        strongest,
     ]
+
+
+def totals() -> list[pl.Expr]:
+    """How pieces add up, given with the strongest first."""
+    return [pl.col(_FROM_STRONGEST).first(), *_sums()]
 
 
 def _merge_pieces(pieces: pl.DataFrame) -> pl.DataFrame:
@@ -166,21 +174,9 @@ def _merge_pieces(pieces: pl.DataFrame) -> pl.DataFrame:
 
 
 def _members(flagged: pl.DataFrame) -> pl.DataFrame:
+    """Each piece's distinct addresses and services, with the number of flows of each."""
     if flagged["src_ip"].has_nulls():
         flagged = flagged.filter(pl.col("src_ip").is_not_null())
-    # Many flows repeat a channel, and its text need be made only once.
-    channel = flagged.select(
-        pl.int_range(pl.len()).alias("first"),
-        "piece",
-        "channel",
-        "answered",
-        "failed",
-        "unsolicited",
-    )
-    counts = channel.group_by(pl.exclude("first")).agg(
-        pl.min("first"), count=pl.len().cast(pl.Int64)
-    )
-    flagged = flagged.select(_MEMBER_COLUMNS)[counts["first"]].with_columns(counts["count"])
     answered = pl.col("answered") & ~pl.col("failed") & (pl.col("family") == "scan")
     kinds = {
         SOURCES: (flagged, true_end("src", "key"), true_end("src", "ip")),
@@ -192,33 +188,49 @@ def _members(flagged: pl.DataFrame) -> pl.DataFrame:
             pl.when("icmp").then("dst_ip").otherwise(pl.format("{} on {}", SERVICE, "dst_ip")),
         ),
     }
-    return pl.concat(
-        flows.select("piece", kind=pl.lit(kind, pl.UInt8), key=key, value=value, count="count")
-        for kind, (flows, key, value) in kinds.items()
-    )
+    tables = []
+    for kind, (flows, key, value) in kinds.items():
+        keyed = flows.select("piece", *set(value.meta.root_names()), key=key)
+        same = group_by(keyed["piece"], keyed["key"])
+        # Many flows repeat a member, and its text need be made only once.
+        members = keyed[same.first].select(
+            "piece", pl.lit(kind, pl.UInt8).alias("kind"), "key", value.alias("value")
+        )
+        tables.append(members.with_columns(count=same.sizes))
+    return pl.concat(tables)
 
 
 def _merge_members(members: pl.DataFrame) -> pl.DataFrame:
-    members = members.group_by("piece", "kind", "key").agg(pl.first("value"), pl.sum("count"))
-    if len(members) <= MAX_MEMBERS:
+    same = group_by(members["piece"], members["kind"].cast(pl.UInt64), members["key"])
+    count = np.bincount(same.of, members["count"].to_numpy()).astype(np.int64)
+    return _capped(members.rechunk()[same.first].with_columns(count=count))
+
+
+def _capped(members: pl.DataFrame) -> pl.DataFrame:
+    """Of too many members keep the busiest, and the smallest keys.
+
+    Those are a uniform sample, from which the number of all can be estimated.
+    """
+    lists = group_by(members["piece"], members["kind"].cast(pl.UInt64))
+    too_many = (lists.sizes > MAX_MEMBERS).take(lists.of)
+    if not too_many.any():
         return members
-    # The smallest keys are a uniform sample, from which the number of all can be estimated.
-    group = ("piece", "kind")
-    return members.filter(
-        (pl.col("key").rank("ordinal").over(group) <= MAX_MEMBERS)
-        | (pl.col("count").rank("max", descending=True).over(group) <= 100)
+    kept = (pl.col("key").rank("ordinal") <= MAX_MEMBERS) | (
+        pl.col("count").rank("max", descending=True) <= 100
     )
+    long_lists = members.filter(too_many).partition_by("piece", "kind")
+    return pl.concat([members.filter(~too_many), *(it.filter(kept) for it in long_lists)])
 
 
-def _merge_evidence(flagged: pl.DataFrame) -> pl.DataFrame:
+def _evidence(flagged: pl.DataFrame, pieces: Groups) -> pl.DataFrame:
     """Each piece keeps its first flow and an even sample of the rest."""
-    order = flagged.select("piece", "end", "fingerprint", "row").with_row_index()
-    chosen = order.group_by("piece").agg(
-        pl.col("index").bottom_k_by(["end", "fingerprint", "row"], 1)
-        .append(pl.col("index").bottom_k_by(["fingerprint", "row"], EVIDENCE_FLOWS - 1))
-        .unique()
-    )  # fmt: skip
-    return flagged[chosen["index"].explode()]
+    end, fingerprint, row = flagged["end"].fill_null(0), flagged["fingerprint"], flagged["row"]
+    first = pieces.lowest(end, fingerprint, row)
+    return flagged[np.union1d(first, pieces.lowest(fingerprint, row, depth=EVIDENCE_FLOWS - 1))]
+
+
+def _merge_evidence(evidence: pl.DataFrame) -> pl.DataFrame:
+    return _evidence(evidence, group_by(evidence["piece"]))
 
 
 _MERGERS: dict[str, Callable[[pl.DataFrame], pl.DataFrame]] = {

@@ -2,18 +2,24 @@
 
 import tempfile
 from collections.abc import Generator, Iterable, Iterator, Sequence
-from contextlib import ExitStack
-from itertools import pairwise
+from contextlib import ExitStack, closing
+from itertools import groupby, pairwise
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
+from tocsin.detection.frames import detached
 from tocsin.features.traits import AS_CODES, END, add_traits, prepare
 
-STEP = 131_072
-_RUN = STEP // 2  # rows that are sorted together, which takes a few copies of them
+STEP = 262_144
+_RUN = 65_536  # rows that are sorted together, which takes a few copies of them
 _BLOCK = 16_384  # rows that are read back together
+_SLACK = 131_072  # how many rows a flow may come too late, in input that is taken as it is read
+
+
+class OutOfOrderError(Exception):
+    """The input is too far from the order of its flows' ends to be taken as it is read."""
 
 
 def regroup(batches: Iterable[pl.DataFrame], rows: int) -> Iterator[pl.DataFrame]:
@@ -32,38 +38,100 @@ def regroup(batches: Iterable[pl.DataFrame], rows: int) -> Iterator[pl.DataFrame
 
 
 def steps(
-    batches: Iterable[pl.DataFrame], local: Sequence[str] = ()
+    batches: Iterable[pl.DataFrame], local: Sequence[str] = (), *, as_read: bool = False
 ) -> Generator[pl.DataFrame, None, None]:
     """Yield prepared flows in order of their ends, `STEP` at a time. Untimed records come first.
 
-    Input beyond one run is sorted in runs, which wait in a temporary folder that only its owner
-    can read.
+    Sensors write their logs nearly in this order. `as_read` counts on that, so that it can start
+    at once and needs no disk: it yields the same steps, or raises `OutOfOrderError`.
     """
+    ordered = (_as_read if as_read else _through_disk)(_timed_apart(batches))
+    with closing(ordered):
+        for untimed, frames in groupby(ordered, _untimed):
+            if untimed:
+                yield from (add_traits(it, local) for it in frames)
+            else:
+                yield from regroup((prepare(it, local) for it in frames), STEP)
+
+
+def _untimed(records: pl.DataFrame) -> bool:
+    return records["ts"].has_nulls()
+
+
+def _timed_apart(batches: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    for batch in regroup(batches, _RUN):
+        if _untimed(batch):
+            yield batch.filter(pl.col("ts").is_null())
+            batch = batch.drop_nulls("ts")
+        if len(batch):
+            yield batch.with_columns(AS_CODES, end=END)
+
+
+def _as_read(batches: Iterable[pl.DataFrame]) -> Generator[pl.DataFrame, None, None]:
+    """Yield slices of time, holding back the flows that end last in case earlier ones follow."""
+    held: list[pl.DataFrame] = []
+    reached = -np.inf
+    for batch in batches:
+        if (-np.inf if _untimed(batch) else batch["end"].to_numpy().min()) < reached:
+            raise OutOfOrderError
+        if _untimed(batch):
+            yield batch
+            continue
+        held.append(batch)
+        ends = np.concatenate([it["end"].to_numpy() for it in held])
+        if len(ends) >= _SLACK + _RUN:
+            reached = np.partition(ends, -_SLACK)[-_SLACK]
+            ready, held = _cut(held, reached)
+            if not ready:  # all end at once, so there is no telling how many must be held
+                raise OutOfOrderError
+            yield pl.concat(ready)
+    if held:
+        yield pl.concat(held)
+
+
+def _cut(frames: list[pl.DataFrame], time: float) -> tuple[list[pl.DataFrame], list[pl.DataFrame]]:
+    """The flows that end before a time, and the rest."""
+    before, after = [], []
+    for frame in frames:
+        early = frame["end"] < time
+        if early.any():
+            before.append(frame if early.all() else frame.filter(early))
+        if not early.all():
+            after.append(frame.filter(~early) if early.any() else frame)
+    if len(after) > 8:  # long flows, left over from many batches
+        after[:-3] = [detached(pl.concat(after[:-3], rechunk=True))]
+    return before, after
+
+
+def _through_disk(batches: Iterable[pl.DataFrame]) -> Generator[pl.DataFrame, None, None]:
+    """Yield slices of time. Sorted runs wait in a temporary folder that only its owner can read."""
     with ExitStack() as stack:
         runs: list[SortedRun] = []
-        for batch in regroup(batches, _RUN):
-            full = len(batch) == _RUN
-            if batch["ts"].has_nulls():
-                yield add_traits(batch.filter(pl.col("ts").is_null()), local)
-                batch = batch.drop_nulls("ts")
-            if batch.is_empty():
+        last = None  # a small input is never written
+        for batch in batches:
+            if _untimed(batch):
+                yield batch
                 continue
-            if not (runs or full):
-                yield prepare(batch, local)
-                return
-            if not runs:
-                folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="tocsin-"))
-            runs.append(SortedRun(batch, Path(folder, str(len(runs)))))
-            del batch
-        slices = (read_slice(runs, *bounds) for bounds in slice_bounds(runs, _RUN))
-        yield from regroup((prepare(flows, local) for flows in slices if len(flows)), STEP)
+            if last is not None:
+                if not runs:
+                    folder = stack.enter_context(
+                        tempfile.TemporaryDirectory(prefix="tocsin-", ignore_cleanup_errors=True)
+                    )
+                runs.append(SortedRun(last, Path(folder, str(len(runs)))))
+            last = batch
+        if last is not None and not runs:
+            yield last
+        elif last is not None:
+            runs.append(SortedRun(last, Path(folder, str(len(runs)))))
+            slices = (read_slice(runs, *bounds) for bounds in slice_bounds(runs, _RUN))
+            yield from filter(len, slices)
 
 
 class SortedRun:
     """Flows on disk in order of their ends, with the time at which each block begins."""
 
     def __init__(self, flows: pl.DataFrame, path: Path) -> None:
-        flows = flows.with_columns(AS_CODES, end=END).sort("end")
+        flows = flows.sort("end", maintain_order=True)
         flows.write_ipc(path, record_batch_size=_BLOCK)
         self.path = path
         self.block_starts = flows["end"].gather_every(_BLOCK).to_numpy()

@@ -100,8 +100,7 @@ def _detect(judge: Judge, traffic: pl.DataFrame, plan: Plan) -> pl.DataFrame:
 
     engine = Engine(judge)
     engine.observers.append(note)
-    for _ in engine.run([traffic]):
-        pass
+    engine.run([traffic])
     # What `finish` would do to them, without describing incidents that nobody reads.
     for decided in engine.pending():
         note(decided)
@@ -113,8 +112,7 @@ def _site_of(traffic: pl.DataFrame, judge: Judge, folder: Path) -> "Site":
 
     site = Site(folder, create=True)
     with recording(site, judge.model, judge.settings) as engine:
-        for _ in engine.run([traffic]):
-            pass
+        engine.run([traffic])
         engine.finish()
     return site
 

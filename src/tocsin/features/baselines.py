@@ -7,8 +7,9 @@ import polars as pl
 
 from tocsin.features import services
 from tocsin.features.timeline import DAY, HOUR, Timeline
-from tocsin.features.traits import INTERNAL, OUTBOUND
-from tocsin.kernels.windows import Keys, Mask, Numbers
+from tocsin.features.traits import INBOUND, INTERNAL, OUTBOUND
+from tocsin.kernels.arrays import Keys, Mask, Numbers
+from tocsin.kernels.groups import group_by
 
 REMEMBERED = 30 * DAY
 MAX_ROWS = 2_000_000
@@ -38,16 +39,21 @@ class Baselines:
     peers: pl.DataFrame = field(default_factory=lambda: pl.DataFrame(schema=_PEERS))
 
     def add(self, flows: Timeline) -> None:
-        def hourly(part: Timeline, host: str, uploaded: Mask | bool = False) -> pl.DataFrame:
-            columns = part[host], part["dst_net_key"] * uploaded, part["end"] // HOUR * HOUR
-            return pl.DataFrame([*columns, part["sent"] * uploaded], _HOURS, orient="col")
-
         if not len(flows):
             return
-        clients = flows.where(flows["direction"] >= OUTBOUND)
-        servers = flows.where((flows["direction"] % 2 == 1) & flows["served"])
+        direction = flows["direction"]
+        uploading = flows.where(uploads(flows))
         hours = pl.concat(
-            [hourly(clients, "src_key", uploads(clients)), hourly(servers, "dst_key")]
+            [
+                _active(flows.where(direction >= OUTBOUND), "src_key"),
+                _active(flows.where(flows["served"] & _to_local(direction)), "dst_key"),
+                _hours(
+                    uploading["src_key"],
+                    uploading["dst_net_key"],
+                    uploading["end"],
+                    uploading["sent"],
+                ),
+            ]
         )
         sessions = flows.where(administers(flows))
         columns = [sessions[name] for name in ("src_key", "dst_key", "end", "end")]
@@ -105,6 +111,21 @@ class Baselines:
         pairs = pl.DataFrame({"src_key": hosts, "dst_key": peers})
         found = pairs.join(self.peers, ["src_key", "dst_key"], "left", maintain_order="left")
         return found["first"].fill_null(-np.inf).to_numpy()
+
+
+def _to_local(direction: np.ndarray) -> Mask:
+    return (direction == INBOUND) | (direction == INTERNAL)
+
+
+def _hours(hosts: Keys, networks: Keys, times: Numbers, sent: Numbers) -> pl.DataFrame:
+    return pl.DataFrame([hosts, networks, times // HOUR * HOUR, sent], _HOURS, orient="col")
+
+
+def _active(flows: Timeline, host: str) -> pl.DataFrame:
+    """A row for each hour in which a host had one of these flows."""
+    first = group_by(flows[host], (flows["end"] / HOUR).astype(np.int64).view(np.uint64)).first
+    nothing = np.zeros(len(first), np.uint64)
+    return _hours(flows[host][first], nothing, flows["end"][first], nothing.astype(np.float64))
 
 
 def _latest(table: pl.DataFrame, time: str, oldest: float) -> pl.DataFrame:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from tocsin.features.timeline import HOUR, MINUTE, Timeline
-from tocsin.kernels.windows import Mask
+from tocsin.kernels.arrays import Mask
 
 CONTEXT_WINDOW = MINUTE
 
@@ -42,7 +42,8 @@ def find_originals(flows: Timeline) -> np.ndarray:
     Overlapping inputs repeat a record exactly. A second sensor reports the same connection at
     nearly the same time.
     """
-    original = flows.groups(("fingerprint",)).copy()
+    same = flows.groups(("fingerprint",))
+    original = same.first.take(same.of) if len(same.first) < len(flows) else same.first.copy()
     sensors = flows["sensor_key"]
     if len(flows) and (sensors != sensors[0]).any():
         _match_sensors(flows, original)
@@ -62,6 +63,6 @@ def _match_sensors(flows: Timeline, original: np.ndarray) -> None:
 def find_continued(flows: Timeline) -> Mask:
     """Which records only carry on a connection that an active time-out cut into slices."""
     previous = flows.previous(("connection",))
-    pause = flows["start"] - flows["end"][previous]
-    still_open = (previous >= 0) & flows["unfinished"][previous]
+    pause = flows["start"] - flows["end"].take(previous)
+    still_open = (previous >= 0) & flows["unfinished"].take(previous)
     return still_open & (pause < np.where(flows["tcp"], HOUR, MINUTE))

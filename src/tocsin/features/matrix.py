@@ -40,9 +40,9 @@ def flow_features(flows: pl.DataFrame, *, for_site: bool = True) -> pl.DataFrame
     )
     features = {
         "protocol": pl.when(pl.col("tcp") | pl.col("udp") | pl.col("icmp"))
-        .then("proto")
+        .then(pl.col("proto").cast(pl.String))
         .otherwise(pl.lit("other")),
-        "outcome": pl.col("state").replace_strict(_OUTCOMES, default=None),
+        "outcome": pl.col("state").cast(pl.String).replace_strict(_OUTCOMES, default=None),
         "port_kind": port.replace_strict(_PORT_KINDS, default=other_port),
         "seconds": pl.col("duration").fill_null(0),
         "packets_sent": pl.col("src_packets"),
@@ -54,7 +54,10 @@ def flow_features(flows: pl.DataFrame, *, for_site: bool = True) -> pl.DataFrame
         "share_sent": (pl.col("sent") + 1) / (pl.col("sent") + pl.col("received") + 2),
     }
     if for_site:
-        features |= {name: pl.col(name) for name in CONTEXT_COLUMNS} | {
+        # An untaught model makes no use of context, so its engine does not work it out.
+        blank = pl.lit(0, pl.Float32)
+        features |= {name: pl.col(name) if name in flows else blank for name in CONTEXT_COLUMNS}
+        features |= {
             "service_port": port,
             "from_outside": pl.col("outsider").cast(pl.Float32),
             "to_outside": (pl.col("direction") == OUTBOUND).cast(pl.Float32),

@@ -2,13 +2,15 @@
 
 import ipaddress
 from collections.abc import Iterable
+from functools import lru_cache
 
 import numpy as np
 import polars as pl
 
 from tocsin.errors import InputError
 from tocsin.kernels.addresses import parse_addresses
-from tocsin.kernels.windows import Keys, Mask, mix
+from tocsin.kernels.arrays import Keys, Mask
+from tocsin.kernels.groups import mix
 
 PRIVATE = (
     "10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "100.64.0.0/10", "169.254.0.0/16",
@@ -19,6 +21,7 @@ MULTICAST = ("224.0.0.0/4", "255.255.255.255/32", "ff00::/8")
 _WORD = (1 << 64) - 1
 
 
+@lru_cache(maxsize=4096)
 def parse_network(text: str) -> ipaddress.IPv4Network | ipaddress.IPv6Network:
     try:
         return ipaddress.ip_network(text.strip(), strict=False)

@@ -1,7 +1,7 @@
 """Flows in order of their ends, with counts over the time before each."""
 
 from copy import copy
-from functools import reduce
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,8 @@ import polars as pl
 from numpy.typing import NDArray
 
 from tocsin.kernels import windows
-from tocsin.kernels.windows import Mask, Numbers, Positions
+from tocsin.kernels.arrays import Keys, Labels, Mask, Numbers, Positions, read_only
+from tocsin.kernels.groups import Groups, group_by
 
 MINUTE, HOUR, DAY = 60.0, 3600.0, 86400.0
 
@@ -18,13 +19,17 @@ Group = tuple[str, ...]
 
 
 class Timeline:
-    """A view of some rows of a frame that is sorted by `end`. Null numbers read as 0."""
+    """A view of some rows of a frame that is sorted by `end`. Null numbers read as 0.
+
+    The frame's own columns may be read-only. To change one, assign to it.
+    """
 
     def __init__(self, flows: pl.DataFrame) -> None:
         self._flows = flows
         self._whole: dict[str, NDArray[Any]] = {}
         self._columns = self._whole
-        self._groups: dict[Group, Positions] = {}
+        self._whole_groups: dict[Group, tuple[Labels, int]] = {}
+        self._groups = self._whole_groups
         self.positions = np.arange(len(flows))
 
     def __len__(self) -> int:
@@ -35,8 +40,7 @@ class Timeline:
             column = self._flows[name]
             if column.has_nulls():
                 column = column.fill_null(strategy="zero")
-            # A writable copy, because Numba compiles its routines again for read-only arrays.
-            self._whole[name] = np.concatenate([it.to_numpy() for it in column.get_chunks()])
+            self._whole[name] = column.to_numpy()
         if name not in self._columns:
             self._columns[name] = self._whole[name].take(self.positions)
         return self._columns[name]
@@ -52,59 +56,108 @@ class Timeline:
     def where(self, chosen: Mask) -> "Timeline":
         part = copy(self)
         part._columns, part._groups = {}, {}
-        part.positions = self.positions[np.flatnonzero(chosen)]
+        part.positions = np.flatnonzero(chosen)
+        if self._columns is not self._whole:
+            part.positions = self.positions.take(part.positions)
         return part
+
+    def crowded(self, by: Group, least: float, counted: Mask | None, spared: Mask) -> "Timeline":
+        """The groups that have at least so many `counted` flows in all, or a `spared` one."""
+        if not (spared.any() or least <= (len(self) if counted is None else counted.sum())):
+            return self.where(spared)
+        groups, count = self._numbered(by)
+        wanted = np.bincount(groups if counted is None else groups[counted], None, count) >= least
+        wanted[groups[spared]] = True
+        chosen = wanted.take(groups)
+        part = self.where(chosen)
+        part._groups[by] = groups[chosen], count
+        return part
+
+    def among(self, key: str, values: Keys) -> Mask:
+        """Whether each flow's key is one of these."""
+        if not len(values):
+            return np.zeros(len(self), np.bool_)
+        return pl.Series(self[key]).is_in(pl.Series(values).unique().implode()).to_numpy()
 
     def places(self, part: "Timeline") -> NDArray[np.intp]:
         """Where the flows of a view that was made from this one stand in it."""
         if self._columns is self._whole:
             return part.positions
-        return np.searchsorted(self.positions, part.positions)
+        places = np.empty(len(self._flows), np.intp)
+        places[self.positions] = np.arange(len(self))
+        return places.take(part.positions)
 
     def uses(self, *ports: int) -> Mask:
         """Whether each flow goes to one of these ports."""
-        table = np.zeros(1 << 16, np.bool_)
-        table[list(ports)] = True
-        return table.take(self["port"], mode="clip")
+        return _port_table(ports).take(self["port"], mode="clip")
 
-    def groups(self, by: Group) -> Positions:
+    def groups(self, by: Group) -> Groups:
+        found = group_by(*(self[key] for key in by))
+        self._groups[by] = found.of, len(found.first)
+        return found
+
+    def _numbered(self, by: Group) -> tuple[Labels, int]:
+        """Each flow's group, and a number above them all."""
         if not by:
-            return np.zeros(len(self), np.int32)
+            return np.zeros(len(self), np.uint32), 1
         if by not in self._groups:
-            self._groups[by] = windows.first_of(reduce(windows.mix, (self[key] for key in by)))
+            if by in self._whole_groups:
+                labels, count = self._whole_groups[by]
+                self._groups[by] = labels.take(self.positions), count
+            else:
+                self.groups(by)
         return self._groups[by]
+
+    def _all_unless(self, among: Mask | None) -> Mask:
+        return read_only(np.ones(len(self), np.bool_) if among is None else among)
 
     def total(self, by: Group, seconds: float, weight: NDArray[Any] | None = None) -> Numbers:
         """Count, or sum the weights of, the group's flows in the time up to each flow."""
-        weights = np.ones(len(self)) if weight is None else weight.astype(np.float64)
-        scratch = np.zeros(len(self))
-        return windows.trailing_sum(self["end"], self.groups(by), weights, float(seconds), scratch)
+        if weight is None or weight.dtype == np.bool_:
+            weight = self._all_unless(weight)
+        else:
+            weight = weight.astype(np.float64)
+        groups, count = self._numbered(by)
+        end = read_only(self["end"])
+        return windows.trailing_sum(end, groups, weight, float(seconds), np.zeros(count))
 
     def distinct(
         self, key: str, by: Group, seconds: float, among: Mask | None = None
     ) -> NDArray[np.int32]:
         """Count the values of `key` in the group in the time up to each flow."""
-        members = tuple(sorted((*by, key)))
-        if members == ("dst_key", "service_key", "src_key"):
-            members = ("channel",)
-        counted = np.ones(len(self), np.bool_) if among is None else among
-        scratch = np.zeros((2, len(self)), np.int32)
+        counted = self._all_unless(among)
+        if not counted.any():
+            return np.zeros(len(self), np.int32)
+        finer = tuple(sorted((*by, key)))
+        if "channel" in finer or finer == ("dst_key", "service_key", "src_key"):
+            finer = ("channel",)
+        (groups, group_count), (members, member_count) = self._numbered(by), self._numbered(finer)
+        scratch = np.zeros(group_count, np.int32), np.zeros(member_count, np.int32)
         return windows.trailing_distinct(
-            self["end"], self.groups(by), self.groups(members), counted, float(seconds), scratch
+            read_only(self["end"]), groups, members, counted, float(seconds), *scratch
         )
 
     def previous(self, by: Group, among: Mask | None = None) -> Positions:
         """The position of the group's flow before each flow, or -1."""
-        chosen = np.ones(len(self), np.bool_) if among is None else among
-        return windows.latest_before(self.groups(by), chosen, np.full(len(self), -1, np.int32))
+        return self._nearest(by, among, after=False)
 
-    def following(self, by: Group, among: Mask) -> Positions:
+    def following(self, by: Group, among: Mask | None = None) -> Positions:
         """The position of the group's flow after each flow, or -1."""
-        scratch = np.full(len(self), -1, np.int32)
-        found = windows.latest_before(self.groups(by)[::-1].copy(), among[::-1].copy(), scratch)
-        return np.where(found < 0, -1, len(self) - 1 - found)[::-1]
+        return self._nearest(by, among, after=True)
 
-    def remaining(self, by: Group) -> Numbers:
-        """How many flows of its group come after each flow."""
-        groups = self.groups(by)
-        return np.bincount(groups, minlength=1)[groups] - self.total(by, np.inf)
+    def yet_to_come(self, by: Group) -> tuple[Positions, Numbers]:
+        """How many flows of its group come after each flow, and when the last of them all ends."""
+        groups, count = self._numbered(by)
+        scratch = np.zeros(count, np.int32), np.zeros(count)
+        return windows.yet_to_come(read_only(self["end"]), groups, *scratch)
+
+    def _nearest(self, by: Group, among: Mask | None, *, after: bool) -> Positions:
+        groups, count = self._numbered(by)
+        return windows.nearest(groups, self._all_unless(among), after, np.full(count, -1, np.int32))
+
+
+@cache
+def _port_table(ports: tuple[int, ...]) -> Mask:
+    table = np.zeros(1 << 16, np.bool_)
+    table[list(ports)] = True
+    return table

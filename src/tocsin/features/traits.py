@@ -2,18 +2,22 @@
 
 import zlib
 from collections.abc import Sequence
+from functools import cache
 
 import numpy as np
 import polars as pl
 
 from tocsin.features import services
 from tocsin.features.networks import MULTICAST, PRIVATE, Addresses
-from tocsin.kernels.windows import Keys, Mask, mix
+from tocsin.kernels.arrays import Keys
+from tocsin.kernels.groups import mix
 
 DIRECTIONS = ("external", "inbound", "outbound", "internal")
 EXTERNAL, INBOUND, OUTBOUND, INTERNAL = range(4)
 
-END = pl.col("ts").dt.epoch("us") / 1e6 + pl.col("duration").fill_null(0).clip(0)
+_START = pl.col("ts").dt.epoch("us") / 1e6
+END = _START + pl.col("duration").fill_null(0).clip(0)
+_PORT = pl.when(pl.col("proto").is_in(["tcp", "udp", "sctp"])).then("dst_port").fill_null(0)
 
 # Inside the engine these few-valued columns are codes, a quarter of the size of text.
 AS_CODES = pl.col("^(proto|service|state|sensor|label|input)$").cast(pl.Categorical)
@@ -31,35 +35,43 @@ def add_traits(flows: pl.DataFrame, local: Sequence[str] = ()) -> pl.DataFrame:
     `local` lists the local networks. Without it they are the private ranges and whatever the
     sensor marks as local.
     """
+    return _add_outcome(_add_keys(flows, local))
+
+
+def prepare(flows: pl.DataFrame, local: Sequence[str] = ()) -> pl.DataFrame:
+    """Add traits, and sort in a way that owes nothing to the order of the input."""
+    flows = _add_keys(flows, local)
+    end = flows["end"].to_numpy()
+    order = np.argsort(end)
+    # Few flows end at the very same time, and only they need the slow sort by several keys.
+    ties = np.flatnonzero(np.diff(end.take(order)) == 0)
+    tied = np.union1d(ties, ties + 1)
+    rows = order[tied]
+    keys = [flows[name].to_numpy()[rows] for name in ("sensor_key", "fingerprint", "end")]
+    order[tied] = rows[np.lexsort((rows, *keys))]
+    return _add_outcome(flows[order])
+
+
+def _add_keys(flows: pl.DataFrame, local: Sequence[str]) -> pl.DataFrame:
+    flows = flows.rechunk().with_columns(AS_CODES).with_columns(end=END, port=_PORT)
     source, destination = Addresses(flows["src_ip"]), Addresses(flows["dst_ip"])
     src_local, dst_local = source.within(local or PRIVATE), destination.within(local or PRIVATE)
     if not local:
         src_local |= flows["src_local"].fill_null(False).to_numpy()
         dst_local |= flows["dst_local"].fill_null(False).to_numpy()
     multicast = destination.within(MULTICAST)
-    dst_local = np.where(multicast, src_local, dst_local)
+    dst_local = dst_local & ~multicast | src_local & multicast
 
-    is_icmp = pl.col("proto") == "icmp"
-    flows = flows.with_columns(AS_CODES).with_columns(
-        start=pl.col("ts").dt.epoch("us") / 1e6,
-        direction=2 * src_local.astype(np.uint8) + dst_local,
-        multicast=multicast,
-        tcp=pl.col("proto").eq_missing("tcp"),
-        udp=pl.col("proto").eq_missing("udp"),
-        icmp=is_icmp.fill_null(False),
-        port=pl.when(pl.col("proto").is_in(["tcp", "udp", "sctp"])).then("dst_port").fill_null(0),
-        sent=_payload("src", source.is_ipv4),
-        received=_payload("dst", source.is_ipv4),
-    )
-    src_key, dst_key = source.keys(), destination.keys()
-    service_key = name_keys(flows["proto"]) << np.uint64(32) | _numbers(flows["port"])
-    channel = mix(mix(src_key, dst_key), service_key)
+    src_key, dst_key, protocol = source.keys(), destination.keys(), name_keys(flows["proto"])
+    service_key = protocol << np.uint64(32) | _numbers(flows["port"])
+    channel = mix(src_key, dst_key, service_key)
     # The same from either end, because sensors disagree on who began a connection they joined late.
     ends = mix(src_key, _numbers(flows["src_port"])) + mix(dst_key, _numbers(flows["dst_port"]))
-    connection = mix(ends, service_key >> np.uint64(32))
+    connection = mix(ends, protocol)
     return flows.with_columns(
-        **_outcomes(),
-        end=END,
+        direction=2 * src_local.astype(np.uint8) + dst_local,
+        multicast=multicast,
+        ipv6=~source.is_ipv4,
         src_key=src_key,
         dst_key=dst_key,
         dst_net_key=destination.neighbourhoods(),
@@ -71,9 +83,12 @@ def add_traits(flows: pl.DataFrame, local: Sequence[str] = ()) -> pl.DataFrame:
     )
 
 
-def prepare(flows: pl.DataFrame, local: Sequence[str] = ()) -> pl.DataFrame:
-    """Add traits, and sort in a way that owes nothing to the order of the input."""
-    return add_traits(flows, local).sort("end", "fingerprint", "sensor_key", maintain_order=True)
+def _add_outcome(flows: pl.DataFrame) -> pl.DataFrame:
+    services_met = flows["service"].unique().drop_nulls().cast(pl.String)
+    encrypting = services_met.filter(services_met.str.contains("ssl|tls|quic")).to_list()
+    encrypted = pl.col("service").is_in(encrypting).fill_null(False) | (pl.col("port") == 443)
+    flows = flows.with_columns(**_basics(), encrypted=encrypted)
+    return flows.with_columns(**_outcomes()).drop("ipv6")
 
 
 def _numbers(column: pl.Series) -> Keys:
@@ -88,14 +103,24 @@ def name_keys(names: pl.Series) -> Keys:
     codes = distinct.to_physical().to_numpy()
     keys = np.zeros(int(codes.max(initial=0)) + 2, np.uint64)  # the last is for null
     keys[codes] = [zlib.crc32(name.encode()) for name in distinct]
-    return keys[names.to_physical().cast(pl.Int32).fill_null(-1).to_numpy()]
+    return keys.take(names.to_physical().fill_null(len(keys) - 1).to_numpy().astype(np.intp))
 
 
-def _payload(side: str, is_ipv4: Mask) -> pl.Expr:
+@cache
+def _basics() -> dict[str, pl.Expr]:
+    return {
+        "start": _START,
+        **{name: pl.col("proto").eq_missing(name) for name in ("tcp", "udp", "icmp")},
+        "sent": _payload("src"),
+        "received": _payload("dst"),
+    }
+
+
+def _payload(side: str) -> pl.Expr:
     """Bytes of payload, estimated from the headers' usual size where the sensor gives none."""
     total, packets = pl.col(f"{side}_bytes"), pl.col(f"{side}_packets").fill_null(2)
     header = pl.when(pl.col("proto") == "tcp").then(52).otherwise(28)
-    header += pl.Series(20 * ~is_ipv4)
+    header += 20 * pl.col("ipv6")
     estimate = total - packets * header
     # TCP options make the headers of a bare handshake up to 12 bytes longer.
     estimate = (
@@ -106,6 +131,7 @@ def _payload(side: str, is_ipv4: Mask) -> pl.Expr:
     return pl.coalesce(measured, estimate, 0).clip(0).cast(pl.Float64)
 
 
+@cache
 def _outcomes() -> dict[str, pl.Expr]:
     tcp, udp, icmp, port, state = map(pl.col, ("tcp", "udp", "icmp", "port", "state"))
     replied = pl.coalesce(pl.col("dst_packets") > 0, pl.col("dst_bytes") > 0, state != "S0")
@@ -140,6 +166,5 @@ def _outcomes() -> dict[str, pl.Expr]:
         "login": tcp
         & (port.is_in(list(services.LOGINS)) | pl.col("service").is_in(services.LOGIN_NAMES)),
         "recognised": pl.col("service").is_not_null(),
-        "encrypted": pl.col("service").cast(pl.String).str.contains("ssl|tls|quic") | (port == 443),
     }
     return {name: outcome.fill_null(False) for name, outcome in outcomes.items()}

@@ -48,9 +48,9 @@ def canonical_address(text: str) -> str | None:
         return None
     if packed.startswith(_IPV4_MAPPED):  # how a dual-stack socket writes an IPv4 peer
         return socket.inet_ntoa(packed[12:])
-    if packed.startswith(bytes(12)):  # systems differ on whether to end these in dotted form
-        return ipaddress.IPv6Address(packed).compressed
-    return socket.inet_ntop(socket.AF_INET6, packed)
+    text = socket.inet_ntop(socket.AF_INET6, packed)
+    # Systems differ on which addresses they end in dotted form.
+    return ipaddress.IPv6Address(packed).compressed if "." in text else text
 
 
 def canonical_addresses(values: pl.Series) -> pl.Series:

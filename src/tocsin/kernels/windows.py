@@ -1,65 +1,26 @@
 """Statistics over a trailing window, for events in time order that fall into groups.
 
-Every result for an event depends only on that event and those before it. That is what lets a
-stream be cut anywhere without changing an answer.
+A trailing statistic depends only on its event and those before it. That is what lets a stream be
+cut anywhere without changing an answer.
 """
 
 import numpy as np
 from numba import njit
-from numpy.typing import NDArray
 
-Keys = NDArray[np.uint64]
-Positions = NDArray[np.int32]
-Numbers = NDArray[np.float64]
-Mask = NDArray[np.bool_]
-
-
-@njit(cache=True, nogil=True)
-def mix(first: Keys, second: Keys) -> Keys:
-    """Hash pairs of keys. Sites store the results, so the constants must never change."""
-    mixed = np.empty_like(first)
-    for i in range(len(first)):
-        key = (first[i] ^ (first[i] >> np.uint64(29))) * np.uint64(0x9E3779B97F4A7C15)
-        key = (key ^ (key >> np.uint64(32)) ^ second[i]) * np.uint64(0xBF58476D1CE4E5B9)
-        key = (key ^ (key >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-        mixed[i] = key ^ (key >> np.uint64(31))
-    return mixed
-
-
-def first_of(keys: Keys) -> Positions:
-    """Name each event's group by the position of the first event with the same key."""
-    slots = np.full(1 << (2 * len(keys)).bit_length(), -1, np.int32)
-    # Senders choose their addresses and ports. A secret multiplier keeps them from choosing keys
-    # that pile up in one slot; it has no bearing on the result.
-    multiplier = np.random.default_rng().integers(1 << 63, dtype=np.uint64) | np.uint64(1)
-    return _first_of(keys, slots, multiplier)
-
-
-@njit(cache=True, nogil=True)
-def _first_of(keys: Keys, slots: Positions, multiplier: np.uint64) -> Positions:
-    group = np.empty(len(keys), np.int32)
-    last_slot = len(slots) - 1
-    for i in range(len(keys)):
-        slot = np.int64((keys[i] * multiplier) >> np.uint64(33)) & last_slot
-        while slots[slot] >= 0 and keys[slots[slot]] != keys[i]:
-            slot = (slot + 1) & last_slot
-        if slots[slot] < 0:
-            slots[slot] = i
-        group[i] = slots[slot]
-    return group
+from tocsin.kernels.arrays import Labels, Mask, Numbers, Positions
 
 
 @njit(cache=True, nogil=True)
 def trailing_sum(
-    time: Numbers, group: Positions, weight: Numbers, width: float, totals: Numbers
+    time: Numbers, group: Labels, weight: Numbers | Mask, width: float, totals: Numbers
 ) -> Numbers:
-    """Sum the weights of the group's events in the last `width`. `totals` is zeroed scratch."""
+    """Sum the weights of the group's events in the last `width`. `totals` is 0 for each group."""
     sums = np.empty(len(time), np.float64)
-    oldest = 0
+    oldest = np.uint64(0)
     for i in range(len(time)):
         while time[oldest] < time[i] - width:
             totals[group[oldest]] -= weight[oldest]
-            oldest += 1
+            oldest += np.uint64(1)
         totals[group[i]] += weight[i]
         sums[i] = totals[group[i]]
     return sums
@@ -68,72 +29,96 @@ def trailing_sum(
 @njit(cache=True, nogil=True)
 def trailing_distinct(
     time: Numbers,
-    group: Positions,
-    member: Positions,
+    group: Labels,
+    member: Labels,
     counted: Mask,
     width: float,
-    totals: NDArray[np.int32],
+    members: Positions,
+    events: Positions,
 ) -> Positions:
     """Count the group's distinct members among counted events in the last `width`.
 
-    A member belongs to one group only. `totals` is zeroed scratch with two rows.
+    A member belongs to one group only. `members` is zero for each group, and `events` for each
+    member.
     """
     distinct = np.empty(len(time), np.int32)
-    oldest = 0
+    oldest = np.uint64(0)
     for i in range(len(time)):
         while time[oldest] < time[i] - width:
-            if counted[oldest]:
-                totals[1, member[oldest]] -= 1
-                totals[0, group[oldest]] -= totals[1, member[oldest]] == 0
-            oldest += 1
-        if counted[i]:
-            totals[0, group[i]] += totals[1, member[i]] == 0
-            totals[1, member[i]] += 1
-        distinct[i] = totals[0, group[i]]
+            events[member[oldest]] -= counted[oldest]
+            members[group[oldest]] -= counted[oldest] & (events[member[oldest]] == 0)
+            oldest += np.uint64(1)
+        members[group[i]] += counted[i] & (events[member[i]] == 0)
+        events[member[i]] += counted[i]
+        distinct[i] = members[group[i]]
     return distinct
 
 
 @njit(cache=True, nogil=True)
-def latest_before(group: Positions, chosen: Mask, latest: Positions) -> Positions:
-    """Find the group's last chosen event before each event, or -1. `latest` is scratch of -1."""
+def nearest(group: Labels, chosen: Mask, after: bool, latest: Positions) -> Positions:
+    """Find the group's nearest chosen event before, or after, each event.
+
+    `latest` is -1 for each group.
+    """
     found = np.empty(len(group), np.int32)
-    for i in range(len(group)):
+    for step in range(len(group)):
+        i = np.uint32(len(group) - 1 - step if after else step)
         found[i] = latest[group[i]]
-        if chosen[i]:
-            latest[group[i]] = i
+        latest[group[i]] = np.int32(i) if chosen[i] else found[i]
     return found
 
 
 @njit(cache=True, nogil=True)
-def typical(
-    previous: Positions, value: Numbers, ends: Positions, length: int, tolerance: float
-) -> tuple[Numbers, Numbers]:
-    """For the `length` events that lead up to each end, the median value and the share near it.
+def yet_to_come(
+    time: Numbers, group: Labels, counts: Positions, lasts: Numbers
+) -> tuple[Positions, Numbers]:
+    """Count the group's events after each event, and give the time of its last one.
 
-    `previous` links each event to the one before it in its group. Near means within `tolerance`
-    times the median. Where a group is too short, both are 0.
+    `counts` and `lasts` are zero for each group.
     """
-    medians = np.zeros(len(ends), np.float64)
-    shares = np.zeros(len(ends), np.float64)
+    later, last = np.empty(len(time), np.int32), np.empty(len(time), np.float64)
+    for step in range(len(time)):
+        i = np.uint32(len(time) - 1 - step)
+        later[i] = counts[group[i]]
+        last[i] = lasts[group[i]] = lasts[group[i]] if later[i] else time[i]
+        counts[group[i]] += 1
+    return later, last
+
+
+@njit(cache=True, nogil=True)
+def typical(
+    previous: Positions, value: Numbers, ends: Labels, length: int, tolerances: Numbers
+) -> Numbers:
+    """For the `length` events that lead up to each end, the median value and the shares near it.
+
+    The medians are the first row. Each further row is the share within one of the `tolerances`
+    times the median. `previous` links each event to the one before it in its group; where a group
+    is too short, all are 0.
+    """
+    found = np.zeros((1 + len(tolerances), len(ends)), np.float64)
     recent = np.zeros(length, np.float32)
     for k in range(len(ends)):
-        event, count = ends[k], 0
+        event, count = np.int32(ends[k]), 0
         while event >= 0 and count < length:
-            recent[count] = value[event]
-            event = previous[event]
+            recent[count] = value[np.uint32(event)]
+            event = previous[np.uint32(event)]
             count += 1
-        if count == length:
-            # Counting has no branches to mispredict, which beats sorting so few values.
-            for candidate in recent:
-                below = up_to = np.int32(0)
-                for place in range(length):
-                    below += np.int32(recent[place] < candidate)
-                    up_to += np.int32(recent[place] <= candidate)
-                if below <= length // 2 < up_to:
-                    medians[k] = candidate
-                    break
-            near = 0
+        if count < length:
+            continue
+        # Counting has no branches to mispredict, which beats sorting so few values.
+        median = 0.0
+        for candidate in recent:
+            below = up_to = np.int32(0)
             for place in range(length):
-                near += abs(recent[place] - medians[k]) <= tolerance * medians[k]
-            shares[k] = near / length
-    return medians, shares
+                below += np.int32(recent[place] < candidate)
+                up_to += np.int32(recent[place] <= candidate)
+            if below <= length // 2 < up_to:
+                median = np.float64(candidate)
+                break
+        found[0, k] = median
+        for row in range(len(tolerances)):
+            near, limit = 0, tolerances[row] * median
+            for place in range(length):
+                near += abs(recent[place] - median) <= limit
+            found[1 + row, k] = near / length
+    return found

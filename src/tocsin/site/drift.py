@@ -19,7 +19,7 @@ from tocsin.features import services
 from tocsin.features.networks import Addresses
 from tocsin.features.timeline import DAY, MINUTE
 from tocsin.features.traits import DIRECTIONS, INBOUND, OUTBOUND
-from tocsin.kernels.windows import mix
+from tocsin.kernels.groups import mix
 from tocsin.site.store import Store
 
 # A window has at least this many uses, and this many minutes with a use.

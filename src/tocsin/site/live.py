@@ -7,7 +7,8 @@ import polars as pl
 
 from tocsin.detection.ledger import Ledger
 from tocsin.features.timeline import DAY, HOUR
-from tocsin.kernels.windows import Keys, mix
+from tocsin.kernels.arrays import Keys
+from tocsin.kernels.groups import mix
 from tocsin.site import journal
 from tocsin.site.recording import SiteEngine
 
@@ -126,4 +127,4 @@ def _looks(flows: pl.DataFrame) -> Keys:
     parts = ("mark", "level", "popular", "outsider")
     state = pl.sum_horizontal(pl.col(it).cast(pl.UInt64) * 256**n for n, it in enumerate(parts))
     keys = flows.select("fingerprint", state.cast(pl.UInt64))
-    return mix(*(it.to_numpy(writable=True) for it in keys))
+    return mix(*keys)

@@ -2,7 +2,6 @@
 
 import time
 from dataclasses import dataclass, field, replace
-from functools import reduce
 
 import numpy as np
 import polars as pl
@@ -10,7 +9,7 @@ import polars as pl
 from tocsin.detection.frames import detached
 from tocsin.features import services
 from tocsin.features.traits import name_keys
-from tocsin.kernels.windows import mix
+from tocsin.kernels.groups import mix
 from tocsin.site.drift import HOST, traffic_kinds
 
 MAX_SAMPLE = 20_000
@@ -46,7 +45,7 @@ class Sample:
                 traffic = traffic_kinds(examples)
                 queued = traffic.is_in(self.drifted["traffic"].implode())
                 at = examples["index"].filter(queued).to_numpy()
-                kinds[at] = mix(kinds[at], traffic.filter(queued).to_numpy(writable=True))
+                kinds[at] = mix(kinds[at], traffic.filter(queued))
         return kinds
 
     def forget(self, before: float) -> None:
@@ -66,7 +65,7 @@ def _kinds(decided: pl.DataFrame) -> np.ndarray:
         score=pl.col("rank") * 5 // 1,
     ).cast(pl.UInt64)
     names = (name_keys(decided[name]) for name in ("signal", "family", "proto", "scope_source"))
-    return reduce(mix, (*names, *(it.to_numpy(writable=True) for it in numbers)))
+    return mix(*names, *numbers)
 
 
 def _thinned(rows: pl.DataFrame) -> pl.DataFrame:

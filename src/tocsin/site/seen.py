@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from tocsin.detection.behaviours import BEHAVIOURS
-from tocsin.kernels.windows import mix
+from tocsin.kernels.groups import mix
 from tocsin.site.store import Store, to_bytes, to_frame
 
 MAX_BYTES = 4 << 30  # beyond this the oldest fingerprints are dropped
@@ -136,7 +136,7 @@ class Seen:
         # Inputs come one after another, so only those of this batch can go on in the next.
         going_on = self._copies.join(rows, "input", "semi")
         self._copies = pl.concat([going_on, rows]).group_by(same).max()
-        return mix(*(rows[it].cast(pl.UInt64).to_numpy(writable=True) for it in ("digest", "copy")))
+        return mix(rows["digest"], rows["copy"].cast(pl.UInt64))
 
 
 def _chunk(flows: pl.DataFrame) -> _Chunk:

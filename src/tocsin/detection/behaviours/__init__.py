@@ -5,6 +5,7 @@ earlier flows that led up to it.
 """
 
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import numpy as np
 
@@ -77,17 +78,19 @@ MARKS = {
     "amount": np.float64,
     "detail": np.float64,
 }
+_MEASURES = ("level", "excess", "amount", "detail")
 
 
 def mark(scene: Scene) -> None:
     """Update the MARKS columns of the scene's flows."""
     flows = scene.flows
     for name, find in ROLES.items():
-        flows[name] = np.where(flows["open"], find(flows), flows[name])
-    marks = {name: flows[name] for name in MARKS}
+        flows[name] = flows["open"] & find(flows) | ~flows["open"] & flows[name]
+    marks = {name: flows[name].copy() for name in MARKS}
     # The tests do not depend on each other, but their findings must be applied in order.
     with ThreadPoolExecutor(2) as pool:
-        findings = pool.map(lambda it: it.test(scene), BEHAVIOURS.values())
+        scenes = (replace(scene, mark=rank) for rank in range(1, len(BEHAVIOURS) + 1))
+        findings = pool.map(lambda it, own: it.test(own), BEHAVIOURS.values(), scenes)
         for rank, finding in enumerate(findings, 1):
             _apply(finding, rank, flows.places(finding.flows), marks)
     for name, values in marks.items():
@@ -95,33 +98,34 @@ def mark(scene: Scene) -> None:
 
 
 def _apply(finding: Finding, rank: int, rows: np.ndarray, marks: dict[str, np.ndarray]) -> None:
-    current = marks["mark"][rows]
+    current = marks["mark"].take(rows)
     free = (current == 0) | (current >= rank)
-    fires = (finding.excess >= 1) & finding.flows["open"] & free
-    measures = ("level", "excess", "amount", "detail")
-    for name in measures:
-        values = np.broadcast_to(getattr(finding, name), len(rows))
-        marks[name][rows[fires]] = values[fires]
-    marks["mark"][rows[fires]] = rank
-    marks["fired"][rows[fires]] = True
-    triggers = fires | (marks["fired"][rows] & (current == rank))
+    triggers = marks["fired"].take(rows) & (current == rank)
+    fires = np.flatnonzero((finding.excess >= 1) & finding.flows["open"] & free)
+    triggers[fires] = True
     if not triggers.any():
         return
+    fired = rows.take(fires)
+    for name in _MEASURES:
+        marks[name][fired] = np.broadcast_to(getattr(finding, name), len(rows))[fires]
+    marks["mark"][fired], marks["fired"][fired] = rank, True
 
     unmarked = free & (current != rank) & ~triggers
     end = finding.flows["end"]
-    for nearest, seconds in (
-        (finding.flows.previous(finding.group, triggers), finding.linger),
-        (finding.flows.following(finding.group, triggers), finding.reach),
+    for find_nearest, seconds in (
+        (finding.flows.previous, finding.linger),
+        (finding.flows.following, finding.reach),
     ):
+        nearest = find_nearest(finding.group, triggers)
         covered = np.flatnonzero(unmarked & (nearest >= 0))
         trigger = nearest[covered]
         limit = seconds * marks["detail"][rows[trigger]] if finding.paced else seconds
         near = np.abs(end[trigger] - end[covered]) <= limit
         if finding.runs is not None:
             near &= finding.runs[trigger] == finding.runs[covered]
-        covered, trigger = covered[near], trigger[near]
-        for name in ("mark", *measures):
-            marks[name][rows[covered]] = marks[name][rows[trigger]]
-        marks["fired"][rows[covered]] = False
+        covered = covered[near]
+        marked, source = rows[covered], rows[trigger[near]]
+        for name in ("mark", *_MEASURES):
+            marks[name][marked] = marks[name][source]
+        marks["fired"][marked] = False
         unmarked[covered] = False

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from tocsin.features.baselines import Baselines
 from tocsin.features.timeline import Group, Timeline
-from tocsin.kernels.windows import Mask, Numbers
+from tocsin.kernels.arrays import Mask, Numbers
 
 LOW, MEDIUM, HIGH = range(3)
 
@@ -29,10 +29,17 @@ class Scene:
     since: float  # flows that ended before this have been judged already
     baselines: Baselines
     strictness: float  # multiplies the counts that tests ask for
+    mark: int = 0  # of the behaviour that is being tested
 
     def recent(self, seconds: float) -> Mask:
         """The flows that a window of this width can reach from those not yet judged."""
         return self.flows["end"] >= self.since - seconds
+
+    def busy(
+        self, flows: Timeline, by: Group, least: float, counted: Mask | None = None
+    ) -> Timeline:
+        """Leave out the groups with too few flows to fire the test, unless it has fired on them."""
+        return flows.crowded(by, least, counted, flows["fired"] & (flows["mark"] == self.mark))
 
 
 @dataclass

@@ -23,7 +23,7 @@ from tocsin.detection.behaviours._rhythm import Rhythm
 from tocsin.features import services
 from tocsin.features.timeline import HOUR, MINUTE, Timeline
 from tocsin.features.traits import INTERNAL, OUTBOUND
-from tocsin.kernels.windows import Mask
+from tocsin.kernels.arrays import Mask
 
 CHECK_INS = 20
 LONGEST_INTERVAL = 6 * HOUR
@@ -65,36 +65,31 @@ def _usual_port(flows: Timeline) -> Mask:
     return flows.uses(*services.WEB, *services.MAIL, *services.MESSAGING)
 
 
-def _runs(flows: Timeline) -> np.ndarray:
-    """For each flow, the first of its channel since a pause too long for a beacon."""
-    previous = flows.previous(CHANNEL)
-    begins = (previous < 0) | (flows["end"] - flows["end"][previous] > LONGEST_INTERVAL)
-    return np.where(begins, np.arange(len(flows)), flows.previous(CHANNEL, begins))
-
-
 def _beacon(scene: Scene, kind: Callable[[Timeline], Mask]) -> Finding:
     flows = scene.flows.where(scene.flows["check_in"] & kind(scene.flows))
     needed = max(12, round(CHECK_INS * scene.strictness))
-    interval, steady, lasting, traffic, punctual = np.zeros((5, len(flows)))
-    runs, count = _runs(flows), flows.total(CHANNEL, np.inf)
-    count -= count[runs] - 1
+    flows = scene.busy(flows, CHANNEL, needed)
+    rhythm = Rhythm(flows, LONGEST_INTERVAL)
+    runs = np.where(rhythm.begins, np.arange(len(flows)), flows.previous(CHANNEL, rhythm.begins))
+    count = flows.total(CHANNEL, np.inf)
+    count -= count.take(runs) - 1
     # A long channel is tested on a quarter of its flows, whose marks reach all the others.
-    due = flows["open"] & ((count <= 2 * needed) | (flows["fingerprint"] % np.uint64(4) == 0))
+    due = flows["open"] & ((count <= 2 * needed) | (flows["fingerprint"] & np.uint64(3) == 0))
+    interval, steady, lasting, traffic, punctual = np.zeros((5, len(flows)))
     # More jitter takes more check-ins to tell from chance.
     for length, tolerance, share in ((needed, 0.35, 0.73), (2 * needed, 0.6, 0.85)):
-        untested = (count >= length) & (steady == 0) & due
-        rhythm = Rhythm(flows, CHANNEL, length, untested, LONGEST_INTERVAL)
-        gap, regular = rhythm.gaps(tolerance)
-        fits = (regular >= share) & (gap >= 0.9)
-        rhythm.narrow(fits)
+        at = np.flatnonzero((count >= length) & (steady == 0) & due)
+        gaps = rhythm.gaps(at, length, tolerance, 4, 0.04)
         # Bursts with long pauses between them are a program at work, not one that is waiting.
-        fits &= rhythm.gaps(tolerance=4)[1] == 1
-        sent, alike = rhythm.typical("sent", tolerance=0.5)
-        fits &= (alike >= 0.6) & (sent <= 20_000)
-        interval[fits], steady[fits] = gap[fits], regular[fits]
-        lasting[fits] = rhythm.typical("duration")[0][fits]
-        traffic[fits] = (sent + rhythm.typical("received")[0])[fits]
-        punctual[fits] = rhythm.gaps(tolerance=0.04)[1][fits]
+        gap, regular, unbroken, _ = gaps
+        fits = (regular >= share) & (gap >= 0.9) & (unbroken == 1)
+        at, gaps = at[fits], gaps[:, fits]
+        sent, alike = rhythm.typical("sent", at, length, 0.5)
+        fits = (alike >= 0.6) & (sent <= 20_000)
+        at = at[fits]
+        interval[at], steady[at], _, punctual[at] = gaps[:, fits]
+        lasting[at] = rhythm.typical("duration", at, length)[0]
+        traffic[at] = sent[fits] + rhythm.typical("received", at, length)[0]
 
     # An implant asks for work and hangs up. Applications hold a connection open for reuse, and
     # a long transfer that is exported in slices is never closed at all.
@@ -129,10 +124,12 @@ def _calling(scene: Scene) -> Finding:
     """Malware goes on calling a controller that has gone, at whatever pace its loop allows."""
     every = scene.flows
     flows = every.where(every["check_in"] & ~every["outsider"] & every["tcp"] & ~_usual_port(every))
+    needed = 30 * scene.strictness
+    flows = scene.busy(flows, CHANNEL, needed, flows["failed"])
     failed = flows.total(CHANNEL, HOUR, flows["failed"])
     # Spread over time, not one burst of retries.
     lately = flows.total(CHANNEL, MINUTE, flows["failed"])
-    excess = only(flows["failed"] & (failed > lately), failed / (30 * scene.strictness))
+    excess = only(flows["failed"] & (failed > lately), failed / needed)
     return Finding(flows, CHANNEL, excess, MEDIUM, failed, reach=HOUR, linger=HOUR)
 
 

@@ -19,23 +19,25 @@ from tocsin.detection.behaviours._base import (
 from tocsin.features import services
 from tocsin.features.timeline import MINUTE, Timeline
 from tocsin.features.traits import INTERNAL
+from tocsin.kernels.arrays import Mask
 
 BURST = 10.0
+VICTIM_KEY = ("victim",)
 
 
 def _connections(scene: Scene) -> Finding:
     every = scene.flows
-    flows = every.where(scene.recent(MINUTE) & ~every["multicast"] & ~every["unsolicited"])
-    failed = flows.total(SERVER, MINUTE, flows["failed"])
-    attempts = flows.total(SERVER, MINUTE)
+    asked = scene.recent(MINUTE) & ~every["multicast"] & ~every["unsolicited"]
+    flows = scene.busy(every.where(asked & every["failed"]), SERVER, 1000 * scene.strictness)
+    failed = flows.total(SERVER, MINUTE)
     # Inside a network, a dead server's own clients come to thousands of retries a minute.
     needed = np.where(flows["direction"] == INTERNAL, 6000, 1000) * scene.strictness
     needed[flows["housekeeping"]] *= 3
-    excess = only(failed >= attempts / 2, failed / needed)
-    kept = flows["failed"]
-    return Finding(
-        flows.where(kept), SERVER, excess[kept], HIGH, failed[kept], reach=MINUTE, linger=MINUTE
-    )
+    excess = failed / needed
+    if (excess >= 1).any():
+        tried = every.where(asked)
+        excess = only(failed >= tried.total(SERVER, MINUTE)[tried.places(flows)] / 2, excess)
+    return Finding(flows, SERVER, excess, HIGH, failed, reach=MINUTE, linger=MINUTE)
 
 
 def _share(flows: Timeline, seconds: float) -> np.ndarray:
@@ -51,38 +53,47 @@ def _unanswered(scene: Scene, seconds: float) -> Timeline:
     every = scene.flows
     one_way = every["failed"] | every["unsolicited"] | ~every["answered"]
     outside = (every["direction"] != INTERNAL) & ~every["multicast"]
-    flows = every.where(scene.recent(seconds) & one_way & outside)
-    turned = flows["unsolicited"]
-    flows["sender"] = np.where(turned, flows["dst_key"], flows["src_key"])
-    flows["victim"] = np.where(turned, flows["src_key"], flows["dst_key"])
-    return flows
+    turned = every["unsolicited"]
+    every["sender"] = np.where(turned, every["dst_key"], every["src_key"])
+    every["victim"] = np.where(turned, every["src_key"], every["dst_key"])
+    return every.where(scene.recent(seconds) & one_way & outside)
 
 
 def _sources(scene: Scene) -> Finding:
-    flows = _unanswered(scene, BURST)
+    flows = scene.busy(_unanswered(scene, BURST), VICTIM_KEY, 20 * scene.strictness)
     # A sensor that sees one direction only shows a busy server's clients as unanswered too.
     bare = ~flows["tcp"] | (flows["sent"] + flows["received"] == 0)
-    sources = flows.distinct("sender", ("victim",), BURST, bare)
+    sources = flows.distinct("sender", VICTIM_KEY, BURST, bare)
     # Fewer sources are a flood too if they send enough. So is one that sprays data at many ports.
     packets = flows["src_packets"] + flows["dst_packets"]
-    volume = flows.total(("victim",), BURST, np.round(packets * _share(flows, BURST)) * bare) / 2000
-    sprayed = flows.total(("victim",), BURST, flows["udp"] & (flows["sent"] >= 300)) / 1000
-    excess = np.maximum.reduce([sources / 300, np.minimum(sources / 20, volume), sprayed])
+    volume = flows.total(VICTIM_KEY, BURST, np.round(packets * _share(flows, BURST)) * bare) / 2000
+    sprayed = flows.total(VICTIM_KEY, BURST, flows["udp"] & (flows["sent"] >= 300)) / 1000
+    excess = np.maximum(np.maximum(sources / 300, sprayed), np.minimum(sources / 20, volume))
     excess /= scene.strictness
-    return Finding(flows, ("victim",), excess, HIGH, reach=BURST, linger=BURST)
+    return Finding(flows, VICTIM_KEY, excess, HIGH, reach=BURST, linger=BURST)
+
+
+def _amplified(flows: Timeline) -> Mask:
+    """Large UDP replies from a service that answers with much more than it is asked."""
+    replies = flows.where(flows["udp"])
+    port = np.where(replies["unsolicited"], replies["port"], replies["src_port"])
+    packets = np.maximum(replies["src_packets"] + replies["dst_packets"], 1)
+    oversized = replies["src_bytes"] + replies["dst_bytes"] >= 400 * packets
+    amplified = flows["udp"].copy()
+    # The later fragments of an oversized reply have no ports.
+    amplified[amplified] = np.isin(port, (0, *services.AMPLIFIERS)) & oversized
+    return amplified
 
 
 def _amplification(scene: Scene) -> Finding:
     flows = _unanswered(scene, MINUTE)
-    port = np.where(flows["unsolicited"], flows["port"], flows["src_port"])
-    volume = flows["src_bytes"] + flows["dst_bytes"]
-    size = volume / np.maximum(flows["src_packets"] + flows["dst_packets"], 1)
-    # The later fragments of an oversized reply have no ports.
-    amplified = flows["udp"] & np.isin(port, (0, *services.AMPLIFIERS)) & (size >= 400)
-    reflectors = flows.distinct("sender", ("victim",), MINUTE, amplified)
-    received = flows.total(("victim",), MINUTE, volume * amplified)
+    flows["amplified"] = _amplified(flows)
+    flows = scene.busy(flows, VICTIM_KEY, 10 * scene.strictness, flows["amplified"])
+    volume = (flows["src_bytes"] + flows["dst_bytes"]) * flows["amplified"]
+    reflectors = flows.distinct("sender", VICTIM_KEY, MINUTE, flows["amplified"])
+    received = flows.total(VICTIM_KEY, MINUTE, volume)
     excess = np.minimum(reflectors / 10, received / 200_000) / scene.strictness
-    return Finding(flows, ("victim",), excess, HIGH, reflectors, reach=MINUTE, linger=MINUTE)
+    return Finding(flows, VICTIM_KEY, excess, HIGH, reflectors, reach=MINUTE, linger=MINUTE)
 
 
 def _packets(scene: Scene) -> Finding:

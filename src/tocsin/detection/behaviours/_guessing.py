@@ -20,7 +20,7 @@ from tocsin.detection.behaviours._rhythm import Rhythm
 from tocsin.features import services
 from tocsin.features.timeline import HOUR, MINUTE, Timeline
 from tocsin.features.traits import EXTERNAL, INBOUND, INTERNAL, OUTBOUND
-from tocsin.kernels.windows import Mask
+from tocsin.kernels.arrays import Mask
 
 ATTEMPTS = 10
 REFUSAL = 1.9  # login servers wait about two seconds before they say no
@@ -57,22 +57,24 @@ def _guessing(scene: Scene, directions: tuple[int, ...]) -> Finding:
     shared_service = flows["popular"] & (flows["direction"] == OUTBOUND)
     flows = flows.where(np.isin(flows["direction"], directions) & ~shared_service)
     needed = max(5, round(ATTEMPTS * scene.strictness))
+    flows = scene.busy(flows, CHANNEL, needed)
     interactive = _interactive(flows)
-    rhythm = Rhythm(flows, CHANNEL, needed, flows.total(CHANNEL, HOUR) >= needed, HOUR)
-    gap, on_the_clock = rhythm.gaps(tolerance=0.05)
-    alike = rhythm.typical("sent", tolerance=0.5)[1] >= 0.7
+    attempts = flows.total(CHANNEL, HOUR)
+    rhythm, at = Rhythm(flows, HOUR), np.flatnonzero(attempts >= needed)
+    gap, on_the_clock, alike, lasting = np.zeros((4, len(flows)))
+    gap[at], on_the_clock[at] = rhythm.gaps(at, needed, 0.05)
+    alike[at] = rhythm.typical("sent", at, needed, 0.5)[1]
+    lasting[at] = rhythm.typical("duration", at, needed)[0]
     # A health check or a mail client keeps to a timer. A guesser goes again as soon as it is
     # refused, so it is fast or its pace follows the server's.
-    lasting = rhythm.typical("duration")[0]
     polls = (on_the_clock >= 0.8) & (gap >= 15) & (lasting < np.minimum(gap / 10, REFUSAL))
     patience = np.select(
         [~interactive, flows["outsider"], (lasting >= REFUSAL) & flows["login"]],
         [3, 6 * MINUTE, 2 * MINUTE],
         40,
     )
-    brisk = gap <= patience
-    attempts = flows.total(CHANNEL, HOUR)
-    excess = only(alike & brisk & ~polls, attempts / np.where(interactive, needed, 3 * needed))
+    guesses = (alike >= 0.7) & (gap <= patience) & ~polls
+    excess = only(guesses, attempts / np.where(interactive, needed, 3 * needed))
     if INBOUND in directions:
         return Finding(flows, CHANNEL, excess, MEDIUM, gap, reach=HOUR, linger=HOUR)
     # Sessions that end before a server would refuse them may be git or configuration management.

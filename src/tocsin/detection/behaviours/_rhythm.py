@@ -1,39 +1,43 @@
-"""How alike, and how evenly spaced, a group's last few flows are."""
+"""How alike, and how evenly spaced, a channel's last few flows are."""
 
 import numpy as np
+from numpy.typing import NDArray
 
-from tocsin.features.timeline import Group, Timeline
+from tocsin.detection.behaviours._base import CHANNEL
+from tocsin.features.timeline import Timeline
 from tocsin.kernels import windows
-from tocsin.kernels.windows import Mask, Numbers
+from tocsin.kernels.arrays import Numbers, read_only
 
 
 class Rhythm:
-    """Measures the `length` flows up to each chosen flow. All other flows measure 0."""
+    """Measures a channel's `length` flows up to each of the positions `at`.
 
-    def __init__(
-        self, flows: Timeline, by: Group, length: int, chosen: Mask, longest_gap: float
-    ) -> None:
-        self._flows, self._length = flows, length
-        self._previous = flows.previous(by)
-        self._previous[flows["end"] - flows["end"][self._previous] > longest_gap] = -1
-        self._ends = np.flatnonzero(chosen).astype(np.int32)
+    A measurement is a row of medians and then, for each tolerance, a row with the share of values
+    that are that near to the median, relatively. With too few flows in a run, all are 0.
+    """
 
-    def narrow(self, chosen: Mask) -> None:
-        self._ends = self._ends[chosen[self._ends]]
+    def __init__(self, flows: Timeline, longest_pause: float) -> None:
+        self._flows = flows
+        previous, end, start = flows.previous(CHANNEL), flows["end"], flows["start"]
+        # A run begins with its channel's first flow, and anew after a longer pause.
+        self.begins = (previous < 0) | (end - end.take(previous) > longest_pause)
+        self._gaps = np.abs(start - start.take(previous))
+        previous[self.begins], self._gaps[self.begins] = -1, np.inf
+        self._previous = previous
 
-    def typical(self, column: str, tolerance: float = 0.0) -> tuple[Numbers, Numbers]:
-        """The column's median, and the share of values within a relative tolerance of it."""
-        return self._measure(self._flows[column], self._length, tolerance)
+    def typical(
+        self, column: str, at: NDArray[np.intp], length: int, *tolerances: float
+    ) -> Numbers:
+        return self._measure(self._flows[column], at, length, tolerances)
 
-    def gaps(self, tolerance: float) -> tuple[Numbers, Numbers]:
-        """The same for the time from each start to the next."""
-        start = self._flows["start"]
-        gaps = np.where(self._previous >= 0, np.abs(start - start[self._previous]), np.inf)
-        return self._measure(gaps, self._length - 1, tolerance)
+    def gaps(self, at: NDArray[np.intp], length: int, *tolerances: float) -> Numbers:
+        """Measure the time from each start to the next."""
+        return self._measure(self._gaps, at, length - 1, tolerances)
 
-    def _measure(self, values: Numbers, length: int, tolerance: float) -> tuple[Numbers, Numbers]:
-        medians, shares = np.zeros((2, len(values)))
-        medians[self._ends], shares[self._ends] = windows.typical(
-            self._previous, values, self._ends, length, tolerance
+    def _measure(
+        self, values: Numbers, at: NDArray[np.intp], length: int, tolerances: tuple[float, ...]
+    ) -> Numbers:
+        values = read_only(values)
+        return windows.typical(
+            self._previous, values, at.astype(np.uint32), length, np.array(tolerances, np.float64)
         )
-        return medians, shares

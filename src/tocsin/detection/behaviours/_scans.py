@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 import numpy as np
-import polars as pl
 
 from tocsin.detection.behaviours._base import (
     CHANNEL,
@@ -23,7 +22,7 @@ from tocsin.detection.behaviours._base import (
 from tocsin.features import services
 from tocsin.features.timeline import DAY, HOUR, MINUTE, Timeline
 from tocsin.features.traits import EXTERNAL, INBOUND, INTERNAL, OUTBOUND
-from tocsin.kernels.windows import Mask
+from tocsin.kernels.arrays import Mask
 
 TRACEROUTE = range(33434, 33535)
 
@@ -64,6 +63,7 @@ def _stands_out(flows: Timeline, excess: np.ndarray) -> Mask:
 
 def _ports(scene: Scene) -> Finding:
     flows = scene.flows.where(_probes(scene.flows))
+    flows = scene.busy(flows, PAIR, 15 * scene.strictness, flows["failed"])
     port = flows["port"]
     failed = flows["failed"] & ~(flows["udp"] & flows.uses(*TRACEROUTE))
     # Passive FTP, RPC, calls and NAT traversal all try a few dozen high ports in good faith.
@@ -92,17 +92,11 @@ def _hosts(scene: Scene) -> Finding:
     )
     enough = suspects.distinct("dst_key", CLIENT, DAY) >= 15 * scene.strictness
 
-    def involved(flows: Timeline, key: str) -> Mask:
-        return (
-            pl.Series(flows[key])
-            .is_in(pl.Series(suspects[key][enough]).unique().implode())
-            .to_numpy()
-        )
-
-    peers = every.where(involved(every, "service_key") & every["asks"])
+    flows = every.where(every.among("src_key", suspects["src_key"][enough]) & every["asks"])
+    flows = flows.where(flows.among("service_key", suspects["service_key"][enough]))
     # A server that answered lately and has now gone quiet is down, not being searched for.
+    peers = every.where(every.among("dst_key", flows["dst_key"][flows["failed"]]) & every["asks"])
     peers["unknown"] = peers.total(SERVER, DAY, peers["served"]) == 0
-    flows = peers.where(involved(peers, "src_key"))
     # Monitoring polls the same hosts again and again, whether or not they are switched on.
     previous = flows.previous(CHANNEL)
     pause = np.where(previous < 0, np.inf, flows["end"] - flows["end"][previous])
@@ -142,6 +136,7 @@ def _scattered(scene: Scene) -> Finding:
     """Sources that try many services on many hosts, too few of either for the other two tests."""
     every = scene.flows
     flows = every.where(_probes(every) & every["tcp"] & (every["direction"] == INTERNAL))
+    flows = scene.busy(flows, SOURCE, 40 * scene.strictness, flows["failed"])
     telling = flows["failed"] & ~flows["midstream"] & (flows["port"] < services.FIRST_EPHEMERAL)
     targets = flows.distinct("channel", SOURCE, HOUR, telling)
     varied = flows.distinct("service_key", SOURCE, HOUR, telling) >= 4

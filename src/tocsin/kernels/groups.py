@@ -1,0 +1,94 @@
+"""Putting events into groups by their keys, and picking among each group's events."""
+
+import secrets
+from functools import reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba import njit
+from numpy.typing import NDArray
+
+from tocsin.kernels.arrays import Keys, Labels, Numbers, Positions, read_only
+
+# Senders choose their addresses and ports. A secret multiplier keeps them from choosing keys that
+# pile up in one slot of a hash table; it has no bearing on any result.
+_MULTIPLIER = np.uint64(secrets.randbits(64) | 1)
+
+
+class Groups(NamedTuple):
+    """Groups are numbered from 0 in the order in which they first appear."""
+
+    of: Labels  # each event's group
+    first: Labels  # each group's first event
+
+    @property
+    def sizes(self) -> NDArray[np.intp]:
+        return np.bincount(self.of, minlength=len(self.first))
+
+    def lowest(self, *keys: Any, depth: int = 1) -> Positions:
+        """Each group's `depth` events with the lowest keys, of which the first decides most."""
+        chosen = np.full((len(self.first), depth), -1, np.int32)
+        _lowest(self.of, np.array([np.asarray(it) for it in keys], np.float64), chosen)
+        return chosen[chosen >= 0]
+
+
+def mix(*keys: Any) -> Keys:
+    """Hash columns of 64-bit keys into one. Sites store the results, which must never change."""
+    return reduce(lambda first, second: _mix(read_only(first), read_only(second)), keys)
+
+
+def group_by(*columns: Any) -> Groups:
+    """Group by columns of 64-bit keys."""
+    keys = read_only(mix(*columns))
+    slots = np.zeros(1 << (3 * len(keys) // 2).bit_length(), np.uint32)
+    of, first = np.empty((2, len(keys)), np.uint32)
+    count = _number(keys, _MULTIPLIER, slots, of, first)
+    return Groups(of, first[:count])
+
+
+@njit(cache=True, nogil=True)
+def _mix(first: Keys, second: Keys) -> Keys:
+    mixed = np.empty(len(first), np.uint64)
+    for i in range(len(first)):
+        key = (first[i] ^ (first[i] >> np.uint64(29))) * np.uint64(0x9E3779B97F4A7C15)
+        key = (key ^ (key >> np.uint64(32)) ^ second[i]) * np.uint64(0xBF58476D1CE4E5B9)
+        key = (key ^ (key >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+        mixed[i] = key ^ (key >> np.uint64(31))
+    return mixed
+
+
+@njit(cache=True, nogil=True)
+def _number(keys: Keys, multiplier: np.uint64, slots: Labels, of: Labels, first: Labels) -> int:
+    known = np.empty(len(keys), np.uint64)
+    last_slot = np.uint32(len(slots) - 1)
+    count = 0
+    for i in range(len(keys)):
+        slot = np.uint32(((keys[i] * multiplier) >> np.uint64(33)) & last_slot)
+        while slots[slot] and known[np.uint32(slots[slot] - 1)] != keys[i]:
+            slot = np.uint32((slot + 1) & last_slot)
+        if not slots[slot]:
+            known[count], first[count] = keys[i], i
+            count += 1
+            slots[slot] = count
+        of[i] = slots[slot] - 1
+    return count
+
+
+@njit(cache=True, nogil=True)
+def _lowest(group: Labels, keys: Numbers, chosen: Positions) -> None:
+    depth = chosen.shape[1]
+    for i in range(len(group)):
+        place = depth
+        while place:
+            rival = chosen[group[i], place - 1]
+            if rival >= 0:
+                key = 0
+                while key < len(keys) - 1 and keys[key, i] == keys[key, rival]:
+                    key += 1
+                if not keys[key, i] < keys[key, rival]:
+                    break
+            if place < depth:
+                chosen[group[i], place] = rival
+            place -= 1
+        if place < depth:
+            chosen[group[i], place] = i
