@@ -1,5 +1,6 @@
 """A fitted model, with what the engine must know to use it."""
 
+import secrets
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Literal
@@ -14,6 +15,7 @@ from tocsin.features.matrix import flow_features
 from tocsin.features.traits import INTERNAL
 from tocsin.files import replacing
 from tocsin.kernels.detector import Detector
+from tocsin.kernels.groups import group_by
 
 BUILT_IN = Path(__file__).with_name("builtin.safetensors")
 
@@ -111,10 +113,7 @@ class Model:
         """For each record: attack, family, score, unknown, and whether verdicts decided it."""
         features = self.features(records)
         if self.adapts:
-            found = self.scorer.assess(features, sensitivity=shift, muted=self.muted(records))
-            return found.select(
-                "attack", pl.col("family").cast(pl.String), "score", "unknown", "taught"
-            )
+            return self._assess_distinct(features, self.muted(records), shift)
         classes = np.asarray(self.scorer.classes_)
         odds = np.array(self.scorer.predict_proba(features), np.float64)
         benign = classes == self.about.benign_label
@@ -127,6 +126,16 @@ class Model:
                 "score": odds[:, ~benign].sum(axis=1) / odds.sum(axis=1),
             }
         ).with_columns(unknown=False, taught=False)
+
+    def _assess_distinct(
+        self, features: pl.DataFrame, muted: np.ndarray | None, shift: float
+    ) -> pl.DataFrame:
+        """Scans and floods repeat one row many times over, and it need be judged only once."""
+        muted = np.zeros(len(features), np.bool_) if muted is None else muted
+        alike = group_by(features.hash_rows(secrets.randbits(64)), muted.astype(np.uint64))
+        found = self.scorer.assess(features[alike.first], shift, muted[alike.first])
+        family = pl.col("family").cast(pl.String)
+        return found.select("attack", family, "score", "unknown", "taught").rechunk()[alike.of]
 
     def explain(self, records: pl.DataFrame) -> list[str]:
         """For each record, the ways in which it differs most from benign traffic."""
