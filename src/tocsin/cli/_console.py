@@ -4,6 +4,7 @@ import shutil
 import sys
 import threading
 import time
+import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
@@ -66,12 +67,11 @@ def _redraw(line: str) -> None:
 
 def _compiling() -> bool:
     """Whether some thread is in Numba's compiler, as opposed to loading from its cache."""
-    for frame in sys._current_frames().values():
-        while frame.f_back:
-            if frame.f_globals.get("__name__") == "numba.core.compiler":
-                return frame.f_code.co_name != "<module>"
-            frame = frame.f_back
-    return False
+    return any(
+        frame.f_code.co_name == "compile_extra"
+        for innermost in sys._current_frames().values()
+        for frame, _ in traceback.walk_stack(innermost)
+    )
 
 
 def reading(inputs: "Inputs") -> str:

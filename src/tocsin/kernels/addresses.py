@@ -1,13 +1,14 @@
 """IP addresses from text to numbers."""
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
+
+from tocsin.kernels.compiling import kernel
 
 _END, _DOT, _COLON, _ZERO, _NINE, _LOWER_A = b"\n.:09a"
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def parse_addresses(text: NDArray[np.uint8], words: NDArray[np.uint64]) -> None:
     """Fill the two rows of `words` with the high and low halves of each address.
 

@@ -3,13 +3,14 @@
 Nothing here checks bounds: callers do.
 """
 
-import numba
 import numpy as np
+
+from tocsin.kernels.compiling import kernel
 
 _BLOCK = 64  # rows
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel
 def find_slots(
     X: np.ndarray, first_slot: np.ndarray, upper_bound: np.ndarray, slots: np.ndarray
 ) -> None:
@@ -38,7 +39,7 @@ def find_slots(
                 out[row, column] = first if values[row] > highest else found[row]
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel
 def add_counts(slots: np.ndarray, group: np.ndarray, weight: np.ndarray, table: np.ndarray) -> None:
     """Add each row's weight to `table[its group, each of its slots]`."""
     for row in range(slots.shape[0]):
@@ -47,7 +48,7 @@ def add_counts(slots: np.ndarray, group: np.ndarray, weight: np.ndarray, table: 
             counts[slots[row, column]] += amount
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel
 def sum_evidence(
     slots: np.ndarray,
     first: np.ndarray,
@@ -66,7 +67,7 @@ def sum_evidence(
             scores[row, label[entry]] = total
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel
 def sum_all_evidence(slots: np.ndarray, by_slot: np.ndarray, totals: np.ndarray) -> None:
     """Add to `totals`, shape (rows, entries), the evidence for every entry.
 
@@ -80,7 +81,7 @@ def sum_all_evidence(slots: np.ndarray, by_slot: np.ndarray, totals: np.ndarray)
                 total[entry] += evidence[entry]
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel
 def find_most_alike(slots: np.ndarray, reference: np.ndarray, found: np.ndarray) -> None:
     """Fill each row of `found` with the references that share most slots with it, best first.
 

@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-import numba
 import numpy as np
+
+from tocsin.kernels.compiling import kernel
 
 BINS = 128
 MISSING = BINS - 1  # the bin of a value that was not measured, which is never a surprise
@@ -63,7 +64,7 @@ def to_bins(matrix: np.ndarray, positions: np.ndarray, is_text: np.ndarray) -> n
     return bins
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel
 def _bin(matrix: np.ndarray, positions: np.ndarray, is_text: np.ndarray, bins: np.ndarray) -> None:
     last = np.float32(MISSING - 1)
     for row in range(bins.shape[0]):
@@ -79,7 +80,7 @@ def _bin(matrix: np.ndarray, positions: np.ndarray, is_text: np.ndarray, bins: n
             bins[row, column] = np.int32(place if value == value else np.float32(MISSING))
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel
 def _least_surprise(
     bins: np.ndarray,
     columns: np.ndarray,

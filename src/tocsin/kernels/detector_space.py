@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass, replace
 
-import numba
 import numpy as np
+
+from tocsin.kernels.compiling import kernel
 
 # Text columns count for distance through this many indicators; rarer categories share them.
 _INDICATORS = 64
@@ -93,7 +94,7 @@ class Space:
         return points
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel
 def _place(
     matrix: np.ndarray,
     is_text: np.ndarray,

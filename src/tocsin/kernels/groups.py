@@ -5,10 +5,10 @@ from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
 from tocsin.kernels.arrays import Keys, Labels, Numbers, Positions, read_only
+from tocsin.kernels.compiling import kernel
 
 # Senders choose their addresses and ports. A secret multiplier keeps them from choosing keys that
 # pile up in one slot of a hash table; it has no bearing on any result.
@@ -46,7 +46,7 @@ def group_by(*columns: Any) -> Groups:
     return Groups(of, first[:count])
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _mix(first: Keys, second: Keys) -> Keys:
     mixed = np.empty(len(first), np.uint64)
     for i in range(len(first)):
@@ -57,7 +57,7 @@ def _mix(first: Keys, second: Keys) -> Keys:
     return mixed
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _number(keys: Keys, multiplier: np.uint64, slots: Labels, of: Labels, first: Labels) -> int:
     known = np.empty(len(keys), np.uint64)
     last_slot = np.uint32(len(slots) - 1)
@@ -74,7 +74,7 @@ def _number(keys: Keys, multiplier: np.uint64, slots: Labels, of: Labels, first:
     return count
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _lowest(group: Labels, keys: Numbers, chosen: Positions) -> None:
     depth = chosen.shape[1]
     for i in range(len(group)):

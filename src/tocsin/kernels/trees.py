@@ -4,8 +4,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import numba
 import numpy as np
+
+from tocsin.kernels.compiling import kernel
 
 # Rows walked through one tree together: they and the tree stay in the processor's nearest caches.
 _BLOCK = 256
@@ -113,7 +114,7 @@ def _round_down(threshold: np.ndarray) -> np.ndarray:
     return np.where(narrow > threshold, np.nextafter(narrow, np.float32(-np.inf)), narrow)
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel
 def _walk(
     X: np.ndarray,
     roots: np.ndarray,
@@ -150,7 +151,7 @@ def _walk(
                 walking = kept
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel
 def _add_values(leaves: np.ndarray, values: np.ndarray, totals: np.ndarray) -> None:
     for output in range(values.shape[1]):
         for row in range(leaves.shape[1]):

@@ -5,12 +5,12 @@ cut anywhere without changing an answer.
 """
 
 import numpy as np
-from numba import njit
 
 from tocsin.kernels.arrays import Labels, Mask, Numbers, Positions
+from tocsin.kernels.compiling import kernel
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def trailing_sum(
     time: Numbers, group: Labels, weight: Numbers | Mask, width: float, totals: Numbers
 ) -> Numbers:
@@ -26,7 +26,7 @@ def trailing_sum(
     return sums
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def trailing_distinct(
     time: Numbers,
     group: Labels,
@@ -54,7 +54,7 @@ def trailing_distinct(
     return distinct
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def nearest(group: Labels, chosen: Mask, after: bool, latest: Positions) -> Positions:
     """Find the group's nearest chosen event before, or after, each event.
 
@@ -68,7 +68,7 @@ def nearest(group: Labels, chosen: Mask, after: bool, latest: Positions) -> Posi
     return found
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def yet_to_come(
     time: Numbers, group: Labels, counts: Positions, lasts: Numbers
 ) -> tuple[Positions, Numbers]:
@@ -85,7 +85,7 @@ def yet_to_come(
     return later, last
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def typical(
     previous: Positions, value: Numbers, ends: Labels, length: int, tolerances: Numbers
 ) -> Numbers:

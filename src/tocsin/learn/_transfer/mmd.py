@@ -3,11 +3,11 @@
 import warnings
 from typing import Any
 
-import numba
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 
+from tocsin.kernels.compiling import kernel
 from tocsin.learn._dense import SCALINGS, scale_gamma
 from tocsin.learn._parameters import check_choice, check_range
 from tocsin.learn._rows import at_most
@@ -110,7 +110,7 @@ def _kernel(left: np.ndarray, right: np.ndarray, gamma: float) -> np.ndarray:
     return kernel
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel
 def _descend(
     kernel: np.ndarray, pull: np.ndarray, constant: float, max_weight: float, tol: float
 ) -> tuple[np.ndarray, bool]:
