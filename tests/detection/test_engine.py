@@ -5,7 +5,7 @@ from polars.testing import assert_frame_equal
 from traffic import SILENT, beacon, detect, flows, outside, records, serious
 
 from tocsin.demo import generate_office
-from tocsin.detection import ledger, ordering
+from tocsin.detection import members, ordering
 from tocsin.detection.engine import Engine
 from tocsin.detection.judgement import Judge
 from tocsin.detection.model import Model
@@ -73,7 +73,7 @@ def test_a_flood_cannot_push_a_slow_beacon_out_of_memory(monkeypatch):
 
 
 def test_beyond_the_limit_sources_are_estimated(monkeypatch):
-    monkeypatch.setattr(ledger, "MAX_MEMBERS", 2_000)
+    monkeypatch.setattr(members, "MAX_MEMBERS", 2_000)
     flood = flows(np.arange(20_000) / 1000, outside(20_000), "10.0.0.80", 80, **SILENT)
     assert detect(flood)["sources"].item() == pytest.approx(20_000, rel=0.08)
 

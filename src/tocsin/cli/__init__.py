@@ -62,7 +62,7 @@ def _tocsin(
 
 def main(arguments: list[str] | None = None) -> None:
     # Numba and Polars make many objects on import, which the collector would walk again and again.
-    gc.set_threshold(100_000)
+    gc.set_threshold(500_000)
     atexit.register(gc.freeze)
     # By default each copy of OpenBLAS keeps a core spinning for a while after it is loaded or used.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "18")

@@ -14,14 +14,16 @@ from tocsin.detection.inputs import read_records
 from tocsin.detection.judgement import Judge
 from tocsin.detection.ledger import Ledger
 from tocsin.detection.ordering import OutOfOrderError, steps
-from tocsin.detection.record import INCIDENT_SCHEMA
+from tocsin.detection.record import EVIDENCE_SCHEMA, INCIDENT_SCHEMA
 from tocsin.detection.settings import SENSITIVITIES
 from tocsin.features.networks import Addresses
-from tocsin.flows import Source
+from tocsin.flows import FLOW_SCHEMA, Source
 from tocsin.threads import one_ahead
 
+# Once a flow has its traits, only a site or an observer has any use for these.
+_UNREPORTED = [name for name in FLOW_SCHEMA if name not in EVIDENCE_SCHEMA]
 _HEAD_START = 1_000_000  # flows, at most
-_DECIDED_TOGETHER = 140_000  # flows; deciding takes a few copies of them
+_DECIDED_TOGETHER = 131_072  # flows; deciding takes a few copies of them
 
 
 def _load_kernels() -> None:
@@ -82,32 +84,43 @@ class Engine:
                 self.step(flows)
             return
         self.history.adds_context = self.judge.model.taught
-        # With no site or observer to keep in step, marking can run ahead of settling.
-        for settled in one_ahead(self._advancing(ordered)):
-            self.settle(settled)
-            del settled
+        # With no site or observer to keep in step, marking can run ahead of counting.
+        for suspects in one_ahead(self._advancing(ordered)):
+            self._count(suspects)
+            del suspects  # before waiting for the next
 
     def _advancing(self, ordered: Iterator[pl.DataFrame]) -> Generator[pl.DataFrame, None, None]:
         # A loop variable would keep each step in memory beside the history's copy of it.
         with suppress(StopIteration):
             while True:
-                yield self.history.advance(next(ordered))
+                yield self._suspects(self.history.advance(next(ordered).drop(_UNREPORTED)))
 
     def step(self, flows: pl.DataFrame) -> None:
         """Judge prepared flows, which should mostly end after those of the last step."""
         self.settle(self.history.advance(flows))
 
     def settle(self, records: pl.DataFrame) -> None:
+        if not self.decides_all:
+            self._count(self._suspects(records))
+            return
         self.counts.update(notes.tally_records(records))
-        for part in records.iter_slices(_DECIDED_TOGETHER):
-            if self.decides_all:
-                decided = self.judge.decide(part)
-            elif len(part := self.judge.suspects(part)):
-                decided = self.judge.flag(part)
-            else:
-                continue
+        for decided in self._decided(records):
             self.enter(decided)
             self.observe(decided)
+
+    def _decided(self, records: pl.DataFrame) -> Iterator[pl.DataFrame]:
+        return map(self.judge.decide, records.iter_slices(_DECIDED_TOGETHER))
+
+    def _suspects(self, settled: pl.DataFrame) -> pl.DataFrame:
+        self.counts.update(notes.tally_records(settled))
+        return self.judge.suspects(settled)
+
+    def _count(self, suspects: pl.DataFrame) -> None:
+        """Enter flows in the ledger, when nothing else is to hear of them."""
+        if len(suspects):
+            flagged = self.judge.flag(suspects)
+            self.ledger.enter(flagged)
+            self.counts.update(notes.tally_decisions(flagged))
 
     def enter(self, decided: pl.DataFrame) -> None:
         self.ledger.enter(decided)
@@ -120,7 +133,7 @@ class Engine:
 
     def pending(self) -> Iterator[pl.DataFrame]:
         """Decide the pending flows as things stand."""
-        return map(self.judge.decide, self.history.flows.iter_slices(_DECIDED_TOGETHER))
+        return self._decided(self.history.flows)
 
     def finish(self) -> pl.DataFrame:
         """Settle every pending flow, and return the incidents."""

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-_MOST_CHUNKS = 16
+_MOST_CHUNKS = 8
 
 Columns = dict[str, pl.Series]
 

@@ -15,6 +15,7 @@ from tocsin.features.context import (
 )
 from tocsin.features.timeline import DAY, HOUR, MINUTE, Timeline
 from tocsin.features.traits import INTERNAL
+from tocsin.kernels.arrays import Mask
 
 # A record may arrive this long after later ones and still be judged as if it had come in order.
 LATENESS = 10 * MINUTE
@@ -25,6 +26,7 @@ _BLANK = (
     | behaviours.MARKS
 )
 _BLANK_CONTEXT = dict.fromkeys(CONTEXT_COLUMNS, np.float32)
+_LIFETIMES = np.array([MINUTE, HOUR, behaviours.LONGEST_INTERVAL, DAY]) + LATENESS
 # For each mark, whether it is that of a flood or of the Internet's background.
 _NOISE = np.array(
     [False, *(it.family == "flood" or it.name == "background" for it in BEHAVIOURS.values())]
@@ -106,31 +108,29 @@ class History:
             judged = {name: values.take(original) for name, values in judged.items()}
         return {name: pl.Series(name, it) for name, it in (judged | {"repeat": repeat}).items()}
 
-    def _worth_keeping(self, flows: Timeline, now: float) -> np.ndarray:
+    def _worth_keeping(self, flows: Timeline, now: float) -> Mask:
         remaining, last_used = flows.yet_to_come(("channel",))
-        age = now - flows["end"]
-
-        # Scans need one flow of each channel, popularity likewise, and rhythms its last few.
+        in_run = remaining < 2 * behaviours.CHECK_INS * max(self.strictness, 1)
         probe = flows["failed"] | flows["icmp"] | (flows["sent"] == 0)
-        last = np.where(
-            probe | (flows["direction"] == INTERNAL), DAY, behaviours.LONGEST_INTERVAL
-        ) * (remaining == 0)
-        depth = 2 * behaviours.CHECK_INS * max(self.strictness, 1)
-        in_run = remaining < depth
+        # Scans need one flow of each channel, popularity likewise, and rhythms its last few.
+        newest = remaining == 0
+        daily = newest & (probe | (flows["direction"] == INTERNAL))
         hourly = flows["attempt"] | flows["upload"] | (administers(flows) | probe) & in_run
-        lifetime = np.maximum(last, np.where(hourly, HOUR, MINUTE)) + LATENESS
-        spent = age / lifetime
+        term = np.maximum(hourly, 2 * newest.view(np.uint8) + daily)
+        age = now - flows["end"]
+        spent = age / _LIFETIMES.take(term)
         rhythm = flows["check_in"] & in_run
-        idle = (now - last_used) / (behaviours.LONGEST_INTERVAL + LATENESS)
-        np.minimum(spent, idle, out=spent, where=rhythm)
+        at = np.flatnonzero(rhythm)
+        idle = (now - last_used.take(at)) / (behaviours.LONGEST_INTERVAL + LATENESS)
+        spent[at] = np.minimum(spent.take(at), idle)
 
         kept = spent <= 1
-        surplus = int(kept.sum()) - self.max_flows
+        surplus = np.count_nonzero(kept) - self.max_flows
         if surplus > 0:
             # A flood must not push out the slow evidence that it may be there to hide.
             noise = _NOISE.take(flows["mark"])
-            needed = (lifetime > MINUTE + LATENESS) & ~flows["popular"] & ~noise | rhythm & ~noise
-            urgency = np.where(kept, spent + 2 * (~needed & (age > MINUTE)) + noise, -np.inf)
+            needed = ((term > 0) & ~flows["popular"] | rhythm) & ~noise
+            urgency = np.where(kept, spent + 2.0 * (~needed & (age > MINUTE)) + noise, -np.inf)
             dropped = np.argpartition(urgency, -surplus)[-surplus:]
             kept[dropped] = False
             self.evicted += int(needed[dropped].sum())

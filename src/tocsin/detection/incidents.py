@@ -8,7 +8,8 @@ import polars as pl
 from tocsin.detection import ledger as tables
 from tocsin.detection import wording
 from tocsin.detection.behaviours import BEHAVIOURS, Summary
-from tocsin.detection.ledger import ANSWERED, DESTINATIONS, SERVICES, SOURCES, Ledger
+from tocsin.detection.ledger import Ledger
+from tocsin.detection.members import ANSWERED, DESTINATIONS, SERVICES, SOURCES, Members, summarise
 from tocsin.detection.model import Model
 from tocsin.detection.record import EVIDENCE_SCHEMA, INCIDENT_SCHEMA, SEVERITIES
 from tocsin.features.timeline import DAY
@@ -44,9 +45,9 @@ def describe_incidents(pieces: pl.DataFrame, ledger: Ledger, model: Model) -> pl
     """Make one record of the pieces that share an `id`, most urgent first."""
     pieces = tables.strongest_first(pieces)
     pieces = pieces.with_columns(topic=pl.col("signal").replace(_TOPICS))
-    owners = pieces.select("piece", "id", "topic")
-    members = ledger["members"].join(owners, "piece")
-    evidence = ledger["evidence"].join(owners.drop("topic"), "piece")
+    owners = pieces.select("piece", "id")
+    members = ledger["members"]
+    evidence = ledger["evidence"].join(owners, "piece")
     evidence = evidence.sort("level", "rank", "end", "row", descending=[True, True, False, False])
     reasons: dict[str, list[str]] = {}
     parts = _summed(pieces, members, "id", "topic")
@@ -73,26 +74,13 @@ def by_urgency(incidents: pl.DataFrame) -> pl.DataFrame:
 
 def _summed(pieces: pl.DataFrame, members: pl.DataFrame, *by: str) -> list[Row]:
     """Add up the pieces of each group. Each kind of member gets its count and its busiest few."""
-    sums = pieces.with_columns(group=pl.concat_str(by)).group_by("group", maintain_order=True)
-    rows = {row["group"]: row for row in sums.agg(pl.first("id"), *tables.totals()).to_dicts()}
-    distinct = members.group_by(pl.concat_str(by).alias("group"), "kind", "key").agg(
-        pl.first("value"), pl.sum("count")
-    )
-    limit = tables.MAX_MEMBERS
-    estimate = (limit - 1) / (pl.col("key").bottom_k(limit).max() / 2**64)
-    counts = distinct.group_by("group", "kind").agg(
-        number=pl.when((pl.len() >= limit) & (pl.first("kind") != SERVICES))
-        .then(estimate.round())
-        .otherwise(pl.len())
-        .cast(pl.Int64),
-        top=pl.col("value").top_k_by(["count", "value"], tables.TOP, reverse=[False, True]),
-        counts=pl.col("count").top_k_by(["count", "value"], tables.TOP, reverse=[False, True]),
-    )
-    for row in rows.values():
-        row["members"] = dict.fromkeys((SOURCES, DESTINATIONS, SERVICES, ANSWERED), (None, []))
-    for group, kind, number, top, uses in counts.iter_rows():
-        ranked = sorted(zip(uses, top, strict=True), key=lambda it: (-it[0], it[1] or ""))
-        rows[group]["members"][kind] = number, [value for _, value in ranked if value]
+    pieces = pieces.with_columns(group=pl.first("piece").over(by))
+    sums = pieces.group_by("group", maintain_order=True).agg(pl.first("id"), *tables.totals())
+    nobody = dict.fromkeys((SOURCES, DESTINATIONS, SERVICES, ANSWERED), Members(None, []))
+    rows = {row["group"]: row | {"members": nobody.copy()} for row in sums.to_dicts()}
+    grouped = members.join(pieces.select("piece", "group"), "piece")
+    for group, kind, found in summarise(grouped.drop("piece").rename({"group": "piece"})):
+        rows[group]["members"][kind] = found
     return list(rows.values())
 
 
@@ -140,7 +128,7 @@ def _reason(part: Row, departures: str) -> str:
         phrase(DESTINATIONS, "host"),
         phrase(
             SERVICES,
-            "port" if any("/" in it for it in part["members"][SERVICES][1]) else "protocol",
+            "port" if any("/" in it for it in part["members"][SERVICES].top) else "protocol",
         ),
         part["flows"],
         part["failed"],

@@ -13,18 +13,14 @@ import polars as pl
 
 from tocsin.detection.approvals import SCOPE
 from tocsin.detection.frames import detached
-from tocsin.detection.judgement import SERVICE, has_field, spelt_out, true_end
+from tocsin.detection.judgement import has_field, spelt_out, true_end
+from tocsin.detection.members import members_of, merge_members
 from tocsin.features.timeline import DAY
 from tocsin.features.traits import AS_TEXT, name_keys
 from tocsin.kernels.arrays import Keys
 from tocsin.kernels.groups import Groups, group_by, mix
 
-# Up to this many distinct addresses or services are counted exactly.
-MAX_MEMBERS = 70_000
-TOP = 5
 EVIDENCE_FLOWS = 5
-
-SOURCES, DESTINATIONS, SERVICES, ANSWERED = range(4)
 
 # What makes a flow or a piece the strongest of its kind, and what that one says for them all.
 _STRENGTH = ("level", "rank", "amount", "detail", "direction")
@@ -66,7 +62,7 @@ class Ledger:
         flagged = placed(flagged)
         pieces = group_by(flagged["piece"])
         self.extend("pieces", detached(_pieces(flagged, pieces)))
-        self.extend("members", detached(_capped(_members(flagged))))
+        self.extend("members", detached(members_of(flagged)))
         self.extend("evidence", detached(spelt_out(_evidence(flagged, pieces))))
 
     def extend(self, table: str, part: pl.DataFrame) -> None:
@@ -173,55 +169,6 @@ def _merge_pieces(pieces: pl.DataFrame) -> pl.DataFrame:
     return strongest_first(pieces).group_by("piece").agg(same, *totals())
 
 
-def _members(flagged: pl.DataFrame) -> pl.DataFrame:
-    """Each piece's distinct addresses and services, with the number of flows of each."""
-    if flagged["src_ip"].has_nulls():
-        flagged = flagged.filter(pl.col("src_ip").is_not_null())
-    answered = pl.col("answered") & ~pl.col("failed") & (pl.col("family") == "scan")
-    kinds = {
-        SOURCES: (flagged, true_end("src", "key"), true_end("src", "ip")),
-        DESTINATIONS: (flagged, true_end("dst", "key"), true_end("dst", "ip")),
-        SERVICES: (flagged, pl.col("service_key"), SERVICE),
-        ANSWERED: (
-            flagged.filter(answered),
-            pl.col("dst_key") ^ pl.col("service_key"),
-            pl.when("icmp").then("dst_ip").otherwise(pl.format("{} on {}", SERVICE, "dst_ip")),
-        ),
-    }
-    tables = []
-    for kind, (flows, key, value) in kinds.items():
-        keyed = flows.select("piece", *set(value.meta.root_names()), key=key)
-        same = group_by(keyed["piece"], keyed["key"])
-        # Many flows repeat a member, and its text need be made only once.
-        members = keyed[same.first].select(
-            "piece", pl.lit(kind, pl.UInt8).alias("kind"), "key", value.alias("value")
-        )
-        tables.append(members.with_columns(count=same.sizes))
-    return pl.concat(tables)
-
-
-def _merge_members(members: pl.DataFrame) -> pl.DataFrame:
-    same = group_by(members["piece"], members["kind"].cast(pl.UInt64), members["key"])
-    count = np.bincount(same.of, members["count"].to_numpy()).astype(np.int64)
-    return _capped(members.rechunk()[same.first].with_columns(count=count))
-
-
-def _capped(members: pl.DataFrame) -> pl.DataFrame:
-    """Of too many members keep the busiest, and the smallest keys.
-
-    Those are a uniform sample, from which the number of all can be estimated.
-    """
-    lists = group_by(members["piece"], members["kind"].cast(pl.UInt64))
-    too_many = (lists.sizes > MAX_MEMBERS).take(lists.of)
-    if not too_many.any():
-        return members
-    kept = (pl.col("key").rank("ordinal") <= MAX_MEMBERS) | (
-        pl.col("count").rank("max", descending=True) <= 100
-    )
-    long_lists = members.filter(too_many).partition_by("piece", "kind")
-    return pl.concat([members.filter(~too_many), *(it.filter(kept) for it in long_lists)])
-
-
 def _evidence(flagged: pl.DataFrame, pieces: Groups) -> pl.DataFrame:
     """Each piece keeps its first flow and an even sample of the rest."""
     end, fingerprint, row = flagged["end"].fill_null(0), flagged["fingerprint"], flagged["row"]
@@ -235,6 +182,6 @@ def _merge_evidence(evidence: pl.DataFrame) -> pl.DataFrame:
 
 _MERGERS: dict[str, Callable[[pl.DataFrame], pl.DataFrame]] = {
     "pieces": _merge_pieces,
-    "members": _merge_members,
+    "members": merge_members,
     "evidence": _merge_evidence,
 }

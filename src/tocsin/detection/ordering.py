@@ -13,7 +13,7 @@ from tocsin.detection.frames import detached
 from tocsin.features.traits import AS_CODES, END, add_traits, prepare
 
 STEP = 262_144
-_RUN = 65_536  # rows that are sorted together, which takes a few copies of them
+_RUN = 131_072  # rows that are sorted together, which takes a few copies of them
 _BLOCK = 16_384  # rows that are read back together
 _SLACK = 131_072  # how many rows a flow may come too late, in input that is taken as it is read
 

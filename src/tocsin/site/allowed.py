@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 
 import polars as pl
 
-from tocsin.detection.ledger import DESTINATIONS, SERVICES, SOURCES, Ledger
+from tocsin.detection.ledger import Ledger
+from tocsin.detection.members import DESTINATIONS, SERVICES, SOURCES
 from tocsin.detection.settings import Allowance
 
 _MEMBER = pl.col("value").cast(pl.String)
