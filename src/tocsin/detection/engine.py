@@ -1,7 +1,7 @@
 """The streaming engine: batches of flows or table rows in, incidents out."""
 
 import threading
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 
@@ -22,25 +22,12 @@ from tocsin.threads import one_ahead
 
 # Once a flow has its traits, only a site or an observer has any use for these.
 _UNREPORTED = [name for name in FLOW_SCHEMA if name not in EVIDENCE_SCHEMA]
-_HEAD_START = 1_000_000  # flows, at most
 _DECIDED_TOGETHER = 131_072  # flows; deciding takes a few copies of them
 
 
 def _load_kernels() -> None:
+    # Numba takes a while over its first call, which is better spent while the input is being read.
     Addresses(pl.Series(["::"])).keys()
-
-
-def _with_head_start(batches: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
-    """Numba takes a while over its first call. Read on meanwhile, on another core."""
-    loading = threading.Thread(target=_load_kernels)
-    loading.start()
-    batches, early, rows = iter(batches), deque[pl.DataFrame](), 0
-    while loading.is_alive() and rows < _HEAD_START and (batch := next(batches, None)) is not None:
-        early.append(batch)
-        rows += len(batch)
-    while early:
-        yield early.popleft()
-    yield from batches
 
 
 class Engine:
@@ -77,7 +64,7 @@ class Engine:
 
     def run(self, batches: Iterable[pl.DataFrame], *, as_read: bool = False) -> None:
         """Judge records that come in any order, unless they are to be taken `as_read`."""
-        batches = _with_head_start(batches)
+        threading.Thread(target=_load_kernels).start()
         ordered = one_ahead(steps(batches, self.judge.settings.local, as_read=as_read))
         if self.decides_all:
             for flows in ordered:
