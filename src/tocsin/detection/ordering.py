@@ -3,6 +3,7 @@
 import tempfile
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
+from functools import partial
 from itertools import groupby, pairwise
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from tocsin.detection.frames import detached
 from tocsin.features.traits import AS_CODES, END, add_traits, prepare
 
 STEP = 262_144
-_RUN = 131_072  # rows that are sorted together, which takes a few copies of them
+_RUN = 98_304  # rows that are sorted together, which takes a few copies of them
 _BLOCK = 16_384  # rows that are read back together
 _SLACK = 131_072  # how many rows a flow may come too late, in input that is taken as it is read
 
@@ -29,10 +30,11 @@ def regroup(batches: Iterable[pl.DataFrame], rows: int) -> Iterator[pl.DataFrame
     for batch in batches:
         held.append(batch)
         count += len(batch)
+        del batch  # here and below, a name would keep what has been handed on in memory
         while count >= rows:
-            joined = pl.concat(held)
-            yield joined.head(rows)
-            held, count = [joined.slice(rows)], count - rows
+            held, count = [pl.concat(held)], count - rows
+            held = [held[0].head(rows), held[0].slice(rows)]
+            yield held.pop(0)
     if count:
         yield pl.concat(held)
 
@@ -51,7 +53,7 @@ def steps(
             if untimed:
                 yield from (add_traits(it, local) for it in frames)
             else:
-                yield from regroup((prepare(it, local) for it in frames), STEP)
+                yield from regroup(map(partial(prepare, local=local), frames), STEP)
 
 
 def _untimed(records: pl.DataFrame) -> bool:
@@ -81,18 +83,18 @@ def _as_read(batches: Iterable[pl.DataFrame]) -> Generator[pl.DataFrame, None, N
         ends = np.concatenate([it["end"].to_numpy() for it in held])
         if len(ends) >= _SLACK + _RUN:
             reached = np.partition(ends, -_SLACK)[-_SLACK]
-            ready, held = _cut(held, reached)
-            if not ready:  # all end at once, so there is no telling how many must be held
+            if reached == ends.min():  # all end at once, so there is no telling how many to hold
                 raise OutOfOrderError
-            yield pl.concat(ready)
+            yield _take_before(reached, held)
     if held:
         yield pl.concat(held)
 
 
-def _cut(frames: list[pl.DataFrame], time: float) -> tuple[list[pl.DataFrame], list[pl.DataFrame]]:
-    """The flows that end before a time, and the rest."""
+def _take_before(time: float, held: list[pl.DataFrame]) -> pl.DataFrame:
+    """Take the flows that end before a time out of a list of frames."""
     before, after = [], []
-    for frame in frames:
+    while held:
+        frame = held.pop(0)
         early = frame["end"] < time
         if early.any():
             before.append(frame if early.all() else frame.filter(early))
@@ -100,7 +102,8 @@ def _cut(frames: list[pl.DataFrame], time: float) -> tuple[list[pl.DataFrame], l
             after.append(frame.filter(~early) if early.any() else frame)
     if len(after) > 8:  # long flows, left over from many batches
         after[:-3] = [detached(pl.concat(after[:-3], rechunk=True))]
-    return before, after
+    held += after
+    return pl.concat(before, rechunk=True)
 
 
 def _through_disk(batches: Iterable[pl.DataFrame]) -> Generator[pl.DataFrame, None, None]:
