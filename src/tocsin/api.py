@@ -9,7 +9,6 @@ from typing import Any
 import polars as pl
 
 from tocsin.cluster import ClusterOptions, connect
-from tocsin.cluster.detection import Detection
 from tocsin.detection.engine import Engine
 from tocsin.detection.inputs import open_for
 from tocsin.detection.judgement import Judge
@@ -59,6 +58,8 @@ def detect(
     ) as engine:
         opened = open_for(engine.judge.model, inputs)
         if shared:
+            from tocsin.cluster.detection import Detection
+
             with connect(shared) as workers:
                 Detection(workers, engine, opened).run()
         else:

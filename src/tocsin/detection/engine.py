@@ -22,7 +22,7 @@ from tocsin.threads import one_ahead
 
 # Once a flow has its traits, only a site or an observer has any use for these.
 _UNREPORTED = [name for name in FLOW_SCHEMA if name not in EVIDENCE_SCHEMA]
-_DECIDED_TOGETHER = 131_072  # flows; deciding takes a few copies of them
+_DECIDED_TOGETHER = 98_304  # flows; as text they take much more memory
 
 
 def _load_kernels() -> None:
@@ -36,6 +36,8 @@ class Engine:
     A flow stays *pending* while a later flow could still change its mark. Then it *settles*: it
     is decided for good, entered in the ledger, and handed to each of the `observers`.
     """
+
+    runs_ahead = True  # whether a step may be marked while the last one's flows are being decided
 
     def __init__(self, judge: Judge) -> None:
         self.judge = judge
@@ -65,49 +67,44 @@ class Engine:
     def run(self, batches: Iterable[pl.DataFrame], *, as_read: bool = False) -> None:
         """Judge records that come in any order, unless they are to be taken `as_read`."""
         threading.Thread(target=_load_kernels).start()
+        self.history.adds_context = self.decides_all or self.judge.model.taught
         ordered = one_ahead(steps(batches, self.judge.settings.local, as_read=as_read))
-        if self.decides_all:
-            for flows in ordered:
-                self.step(flows)
-            return
-        self.history.adds_context = self.judge.model.taught
-        # With no site or observer to keep in step, marking can run ahead of counting.
-        for suspects in one_ahead(self._advancing(ordered)):
-            self._count(suspects)
-            del suspects  # before waiting for the next
+        advancing = self._advancing(ordered)
+        for settled in one_ahead(advancing) if self.runs_ahead else advancing:
+            self._decide(settled)
+            del settled  # before waiting for the next
 
     def _advancing(self, ordered: Iterator[pl.DataFrame]) -> Generator[pl.DataFrame, None, None]:
+        unused = [] if self.decides_all else _UNREPORTED
         # A loop variable would keep each step in memory beside the history's copy of it.
         with suppress(StopIteration):
             while True:
-                yield self._suspects(self.history.advance(next(ordered).drop(_UNREPORTED)))
+                yield self._sift(self.history.advance(self.admit(next(ordered).drop(unused))))
 
     def step(self, flows: pl.DataFrame) -> None:
         """Judge prepared flows, which should mostly end after those of the last step."""
-        self.settle(self.history.advance(flows))
+        self.settle(self.history.advance(self.admit(flows)))
+
+    def admit(self, flows: pl.DataFrame) -> pl.DataFrame:
+        """See a step's flows before the history does."""
+        return flows
 
     def settle(self, records: pl.DataFrame) -> None:
-        if not self.decides_all:
-            self._count(self._suspects(records))
-            return
-        self.counts.update(notes.tally_records(records))
-        for decided in self._decided(records):
+        self._decide(self._sift(records))
+
+    def _sift(self, settled: pl.DataFrame) -> pl.DataFrame:
+        """Count the settled flows, and return those that need a decision."""
+        self.counts.update(notes.tally_records(settled))
+        return settled if self.decides_all else self.judge.suspects(settled)
+
+    def _decide(self, records: pl.DataFrame) -> None:
+        if self.decides_all:
+            decisions = map(self.judge.decide, records.iter_slices(_DECIDED_TOGETHER))
+        else:  # the ledger needs no text
+            decisions = map(self.judge.flag, [records] if len(records) else [])
+        for decided in decisions:
             self.enter(decided)
             self.observe(decided)
-
-    def _decided(self, records: pl.DataFrame) -> Iterator[pl.DataFrame]:
-        return map(self.judge.decide, records.iter_slices(_DECIDED_TOGETHER))
-
-    def _suspects(self, settled: pl.DataFrame) -> pl.DataFrame:
-        self.counts.update(notes.tally_records(settled))
-        return self.judge.suspects(settled)
-
-    def _count(self, suspects: pl.DataFrame) -> None:
-        """Enter flows in the ledger, when nothing else is to hear of them."""
-        if len(suspects):
-            flagged = self.judge.flag(suspects)
-            self.ledger.enter(flagged)
-            self.counts.update(notes.tally_decisions(flagged))
 
     def enter(self, decided: pl.DataFrame) -> None:
         self.ledger.enter(decided)
@@ -120,7 +117,7 @@ class Engine:
 
     def pending(self) -> Iterator[pl.DataFrame]:
         """Decide the pending flows as things stand."""
-        return self._decided(self.history.flows)
+        return map(self.judge.decide, self.history.flows.iter_slices(_DECIDED_TOGETHER))
 
     def finish(self) -> pl.DataFrame:
         """Settle every pending flow, and return the incidents."""

@@ -136,8 +136,9 @@ class Drift:
         keys = (uses.select(key=name) for name in ("host", "also", "traffic"))
         known = pl.concat([self.known, *keys]).unique(keep="last", maintain_order=True)
         self.known = known.tail(MAX_KNOWN)
+        minutes = uses["minute"].to_numpy()
         # A leap of the clock is no time spent watching.
-        self._age += MINUTE * int(uses["minute"].diff().fill_null(1).clip(0, 60).sum())
+        self._age += MINUTE * int(np.diff(minutes, prepend=minutes[:1] - 1).clip(0, 60).sum())
 
     def _notice(self, new: pl.DataFrame, window: pl.DataFrame) -> Notice:
         kinds = new.sort("host").group_by("traffic")

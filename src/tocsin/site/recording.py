@@ -30,6 +30,7 @@ class SiteEngine(Engine):
     """An engine that carries on from a site's state. Nothing is stored until `finish`."""
 
     decides_all = True
+    runs_ahead = False  # `admit` must know which flows have settled
 
     def __init__(self, site: Site, base: Model | None, settings: Settings) -> None:
         super().__init__(site.judge(base, settings))
@@ -42,12 +43,12 @@ class SiteEngine(Engine):
         self.touched = pl.DataFrame(schema={"piece": pl.UInt64, "level": pl.UInt8})
         self._news = News(pl.DataFrame(), pl.DataFrame())
 
-    def step(self, flows: pl.DataFrame) -> None:
+    def admit(self, flows: pl.DataFrame) -> pl.DataFrame:
         self.notices += self.drift.add(flows)
         self._sample.drifted = self.drift.queued
         held = self.history.flows
         held_from = held["end"][-1] - LATENESS if len(held) else math.inf
-        super().step(self._seen.recall(flows, held_from))
+        return self._seen.recall(flows, held_from)
 
     def enter(self, decided: pl.DataFrame) -> None:
         super().enter(decided)
