@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import time
 from functools import cache
 from pathlib import Path
 
@@ -59,6 +60,20 @@ def fastest(work, *arguments, repeats=1):
             work(*arguments)
         runs.append(seconds)
     return Seconds(min(it.wall for it in runs), min(it.cpu for it in runs))
+
+
+def run(command):
+    """A whole process's wall-clock seconds, CPU seconds and peak memory in MB."""
+    # A small go-between, because a child starts with the peak memory of the process it forks from.
+    measure = (
+        "import resource, subprocess, sys;"
+        "subprocess.run(sys.argv[1:], check=True, capture_output=True);"
+        "used = resource.getrusage(resource.RUSAGE_CHILDREN);"
+        "print(used.ru_utime + used.ru_stime, used.ru_maxrss / 1024)"
+    )
+    start = time.perf_counter()
+    cpu, memory = subprocess.check_output([sys.executable, "-S", "-c", measure, *command]).split()
+    return time.perf_counter() - start, float(cpu), float(memory)
 
 
 def peak_megabytes():

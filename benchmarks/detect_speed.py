@@ -3,26 +3,27 @@
     TOCSIN_DATA=... python benchmarks/detect_speed.py [--folder DIR]
 
 `office` is a synthetic day of a 660-host office. `real` is the labelled Zeek logs played many times
-over one day with addresses rewritten, so that more than half of it is attacks. `ten days` is the
-office, day after day, for Tocsin alone. The logs are kept for the next run if `--folder` is given.
+over one day with addresses rewritten, so that more than half of it is attacks. Both are nearly in
+the order of their flows' ends, as sensors write them; `shuffled` is the office in no order at all.
+`ten days` is the office, day after day, for Tocsin alone. The logs are kept for the next run if
+`--folder` is given.
 """
 
 import argparse
+import shutil
 import sys
 import tempfile
 from pathlib import Path
 
-import corpus
 import joblib
 import numpy as np
 import polars as pl
-from flows_speed import run
+from common import DATA, print_header, print_row, run
 from sklearn.ensemble import RandomForestClassifier
 
 from tocsin import read_flows
 from tocsin.demo import generate_office, write_zeek
 from tocsin.features.traits import END
-from tocsin.text import markdown_table
 
 FLOWS = 2_000_000
 TOCSIN = [sys.executable, "-m", "tocsin"]
@@ -39,7 +40,7 @@ PEER_COLUMNS = ("dst_port", "duration", "src_packets", "dst_packets", "src_bytes
 
 
 def real_flows():
-    return [read_flows(path) for path in sorted(corpus.DATA.glob("networks/*/*labeled.gz"))]
+    return [read_flows(path) for path in sorted(DATA.glob("networks/*/*labeled.gz"))]
 
 
 def replayed():
@@ -62,6 +63,7 @@ def prepare(folder):
     write_zeek(replayed(), folder / "real")
     office = generate_office(hosts=660, seed=7)[0].head(FLOWS)
     write_zeek(office, folder / "office")
+    write_zeek(office.sample(fraction=1, shuffle=True, seed=0), folder / "shuffled")
     (folder / "ten days").mkdir(exist_ok=True)
     for day in range(10):
         later = office.with_columns(pl.col("ts") + pl.duration(days=day))
@@ -72,26 +74,39 @@ def prepare(folder):
     joblib.dump(forest, folder / "forest")
 
 
+def commands(log, folder, scratch):
+    detect = [*TOCSIN, "detect", folder / log]
+    peer = [sys.executable, "-c", PEER, folder / log, folder / "forest"]
+    found = {"tocsin detect": detect}
+    if log != "ten days":
+        found["pandas and a default forest"] = [*peer, "1"]
+        found["pandas and a forest on both cores"] = [*peer, "-1"]
+    if log in ("office", "real"):
+        found["tocsin detect --scores"] = [*detect, "--scores", scratch / "scores.parquet"]
+        found["tocsin detect --site"] = [*detect, "--site", scratch / "site"]
+    return found
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--folder", type=Path)
-    parser.add_argument("--runs", type=int, default=3, help="the fastest counts")
+    parser.add_argument("--runs", type=int, default=5, help="taken in turns; the median counts")
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = options.folder or Path(scratch)
+    with tempfile.TemporaryDirectory() as name:
+        scratch = Path(name)
+        folder = options.folder or scratch
         prepare(folder)
-        rows = []
-        for log in ("office", "real", "ten days"):
-            commands = {"tocsin detect": [*TOCSIN, "detect", folder / log]}
-            if log != "ten days":
-                peer = [sys.executable, "-c", PEER, folder / log, folder / "forest"]
-                commands["pandas and a default forest"] = [*peer, "1"]
-                commands["pandas and a forest on both cores"] = [*peer, "-1"]
-            for name, command in commands.items():
-                runs = 1 if log == "ten days" else options.runs
-                wall, cpu, memory = min(run(command) for _ in range(runs))
-                rows.append((log, name, f"{wall:.2f}", f"{cpu:.2f}", f"{memory:.0f}"))
-        print(markdown_table(("Log", "Tool", "Seconds", "CPU seconds", "Peak MB"), rows))
+        print_header("Log", "Tool", "Seconds", "CPU seconds", "Peak MB")
+        for log in ("office", "real", "shuffled", "ten days"):
+            tools = commands(log, folder, scratch)
+            runs = {tool: [] for tool in tools}
+            for _ in range(1 if log == "ten days" else options.runs):
+                for tool, command in tools.items():
+                    runs[tool].append(run(command))
+                shutil.rmtree(scratch / "site", ignore_errors=True)
+            for tool, measured in runs.items():
+                wall, cpu, memory = np.median(measured, axis=0)
+                print_row(log, tool, f"{wall:.2f}", f"{cpu:.2f}", f"{memory:.0f}")
 
 
 if __name__ == "__main__":

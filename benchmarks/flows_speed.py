@@ -11,14 +11,12 @@ Needs Debian's nfdump, the `bench` extra, and a Unix.
 import argparse
 import shutil
 import struct
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
-from common import DATA, print_header, print_row
+from common import DATA, print_header, print_row, run
 
 from tocsin.flows import ReadReport
 from tocsin.flows.capture._container import Container
@@ -104,20 +102,6 @@ def write_capture(path: Path, mix: str, packets: int) -> None:
             data[seconds_at] = seconds.astype("<u4").view(np.uint8)
             data[addresses_at] ^= random.integers(0, 256, (copies, 2), np.uint8)[owners]
             file.write(data[: starts[packets - done]] if packets - done < len(played) else data)
-
-
-def run(command: list[str | Path]) -> tuple[float, float, float]:
-    """Wall-clock seconds, CPU seconds and peak memory in MB."""
-    # A small go-between, because a child starts with the peak memory of the process it forks from.
-    measure = (
-        "import resource, subprocess, sys;"
-        "subprocess.run(sys.argv[1:], check=True, capture_output=True);"
-        "used = resource.getrusage(resource.RUSAGE_CHILDREN);"
-        "print(used.ru_utime + used.ru_stime, used.ru_maxrss / 1024)"
-    )
-    start = time.perf_counter()
-    cpu, memory = subprocess.check_output([sys.executable, "-S", "-c", measure, *command]).split()
-    return time.perf_counter() - start, float(cpu), float(memory)
 
 
 def main() -> None:

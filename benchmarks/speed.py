@@ -13,9 +13,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-import corpus
+from common import DATA, run
 from detect_speed import TOCSIN
-from flows_speed import run
 
 from tocsin.text import markdown_table
 
@@ -35,9 +34,9 @@ PARTS = {
 
 
 def commands(folder):
-    capture = corpus.DATA / "captures/benign/nfstream-zoom.pcap"
-    log = corpus.DATA / "logs/zeek-tsv-zat.conn.log"
-    table = corpus.DATA / "tables/nsl-kdd/KDDTrain+_20Percent.txt.gz"
+    capture = DATA / "captures/benign/nfstream-zoom.pcap"
+    log = DATA / "logs/zeek-tsv-zat.conn.log"
+    table = DATA / "tables/nsl-kdd/KDDTrain+_20Percent.txt.gz"
     office, site, model, sheet = (folder / it for it in ("office", "site", "model", "sheet.csv"))
     rows = []
     for name, arguments in (("a log", ["detect", log]), ("a capture", ["detect", capture])):

@@ -62,8 +62,8 @@ def summarise(members: pl.DataFrame) -> Iterator[tuple[int, int, Members]]:
     busiest = lists.lowest(-counts, depth=TOP)
     np.minimum.at(least, lists.of[busiest], counts[busiest])
     rivals = members.with_columns(list=lists.of).filter(counts >= least.take(lists.of))
-    rivals = rivals.sort("count", "value", descending=[True, False]).group_by("list")
-    top = rivals.agg(pl.first("piece", "kind"), pl.col("value").head(TOP))
+    rivals = rivals.sort("count", "value", descending=[True, False])
+    top = rivals.group_by("list").agg(pl.first("piece", "kind"), pl.col("value").head(TOP))
     sizes = lists.sizes.tolist()
     for at, piece, kind, values in top.iter_rows():
         number = sizes[at]
