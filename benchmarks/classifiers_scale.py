@@ -3,9 +3,9 @@
     python benchmarks/classifiers_scale.py [METHOD...]
 
 Each method runs in a process of its own: it fits 494,021 rows and predicts 311,029. Times are CPU
-seconds with the kernels compiled; memory is the process's peak, tables included. Growth is the
-time to fit all the rows over that for a random tenth. KDD Cup 99 is mostly repeats, which are
-merged, so growth is also given for KDDTrain+, which has none.
+seconds with the kernels compiled, and a fit is the best of three; memory is the process's peak,
+tables included. Growth is the time to fit all the rows over that for a random tenth. KDD Cup 99 is
+mostly repeats, which are merged, so growth is also given for KDDTrain+, which has none.
 """
 
 from functools import partial
@@ -25,8 +25,8 @@ def fit_all_and_a_tenth(model, name):
     X, y = datasets.load(name, "train", families=False)
     tenth = np.random.default_rng(0).permutation(len(y))[: len(y) // 10]
     model.fit(X[tenth[:500]], y[tenth[:500]]).predict(X[:10])  # loads the compiled kernels
-    small = fastest(model.fit, X[tenth], y[tenth]).cpu
-    whole = fastest(model.fit, X, y).cpu
+    small = fastest(model.fit, X[tenth], y[tenth], repeats=3).cpu
+    whole = fastest(model.fit, X, y, repeats=3).cpu
     return whole, whole / small
 
 

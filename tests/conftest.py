@@ -11,7 +11,8 @@ DATA = Path(os.environ["TOCSIN_DATA"]).resolve() if os.environ.get("TOCSIN_DATA"
 @pytest.fixture(scope="session")
 def data():
     """The folder of public data sets; tests that need it skip where it is absent."""
-    if DATA is None or not DATA.is_dir():
+    # What `tocsin datasets` downloads is only a part of it, without the captures and logs.
+    if DATA is None or not (DATA / "captures").is_dir():
         pytest.skip("set TOCSIN_DATA to the folder of public data sets")
     return DATA
 

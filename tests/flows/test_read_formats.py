@@ -53,6 +53,13 @@ def test_joined_zeek_logs_may_change_their_columns(save):
     assert not report.malformed
 
 
+@pytest.mark.parametrize("blank", ["nan", "N/A", "null"])
+def test_a_word_for_missing_is_no_protocol(save, blank):
+    flows, report = read(save(json_lines([zeek_rows()[0] | {"proto": blank}, zeek_rows()[0]])))
+    assert flows["proto"].to_list() == ["tcp"]
+    assert report.malformed == {"proto is not a protocol": 1}
+
+
 def test_zeek_names_other_protocols(save):
     row = zeek_rows()[0] | {"proto": "unknown_transport", "ip_proto": 47, "id.orig_p": 0}
     flows, _ = read(save(json_lines([row, zeek_rows()[1]])))

@@ -8,6 +8,8 @@ from typing import Any
 
 import polars as pl
 
+from tocsin.flows._layouts.base import MISSING
+
 _OCTET = r"(?:25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9])"
 _IPV4 = rf"^(?:{_OCTET}\.){{3}}{_OCTET}$"
 _PADDED_IPV4 = re.compile(r"([0-9]{1,3})\.([0-9]{1,3})\.([0-9]{1,3})\.([0-9]{1,3})")
@@ -33,6 +35,8 @@ def mapped(values: pl.Series, function: Callable[[Any], Any], dtype: Any = pl.St
     new = pl.Series([function(value) for value in old], dtype=dtype)
     if old.dtype == new.dtype and old.equals(new):
         return values
+    if values.dtype == pl.String:  # several times quicker than replacing
+        return new.gather(values.cast(pl.Enum(old)).to_physical()).alias(values.name)
     return values.replace_strict(old, new, default=None, return_dtype=dtype)
 
 
@@ -69,11 +73,9 @@ def protocol_name(value: str | float) -> str | None:
     if text.isascii() and text.isdigit():
         number = int(text[:9])
         return PROTOCOL_NAMES.get(number, str(number)) if number < 256 else None
-    return (
-        _PROTOCOL_SPELLINGS.get(text, text)
-        if re.fullmatch(r"[a-z0-9][a-z0-9_.+/ -]{0,23}", text)
-        else None
-    )
+    if text in (*MISSING, "nan") or not re.fullmatch(r"[a-z0-9][a-z0-9_.+/ -]{0,23}", text):
+        return None
+    return _PROTOCOL_SPELLINGS.get(text, text)
 
 
 def truths(values: pl.Series) -> pl.Series:
