@@ -7,12 +7,14 @@ import sys
 _TRIM_THRESHOLD, _MMAP_THRESHOLD, _ARENA_MAX = -1, -3, -8  # from malloc.h
 
 
-def tune_allocators(*, megabytes: int, milliseconds: int) -> None:
+def tune_allocators(*, megabytes: int, milliseconds: int | None = None) -> None:
     """Keep one pool each: NumPy's for blocks up to this size, and Polars' for this long.
 
     It is too late for Polars once that has been imported.
     """
-    os.environ["_RJEM_MALLOC_CONF"] = f"narenas:1,dirty_decay_ms:{milliseconds},muzzy_decay_ms:0"
+    if milliseconds is not None:
+        options = f"narenas:1,dirty_decay_ms:{milliseconds},muzzy_decay_ms:0"
+        os.environ["_RJEM_MALLOC_CONF"] = options
     if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
         mallopt(_ARENA_MAX, 1)
         mallopt(_MMAP_THRESHOLD, megabytes << 20)

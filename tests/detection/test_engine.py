@@ -2,7 +2,7 @@ import numpy as np
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
-from traffic import SILENT, beacon, detect, flows, outside, records, serious
+from traffic import SILENT, beacon, browsing, detect, flows, outside, port_scan, records, serious
 
 from tocsin.demo import generate_office
 from tocsin.detection import members, ordering
@@ -70,6 +70,15 @@ def test_a_flood_cannot_push_a_slow_beacon_out_of_memory(monkeypatch):
     flood = flows(7000 + np.arange(40_000) / 200, outside(40_000), "10.0.0.80", 80, **SILENT)
     incidents, _ = run([records(beacon(n=22, every=600), flood)], max_flows=3_000)
     assert [family for family, *_ in serious(incidents)] == ["c2", "flood"]
+
+
+def test_a_clock_far_ahead_cannot_fill_the_memory_for_good():
+    engine = Engine(Judge(Model.load()))
+    engine.history.max_flows = 200
+    engine.run([records(browsing(n=200, hours=0.1).with_columns(pl.col("ts").dt.offset_by("9y")))])
+    for probe in records(port_scan(ports=20, gap=5)).iter_slices(2):
+        engine.run([probe])
+    assert [family for family, *_ in serious(engine.finish())] == ["scan"]
 
 
 def test_beyond_the_limit_sources_are_estimated(monkeypatch):

@@ -1,4 +1,5 @@
 import tempfile
+import threading
 
 import numpy as np
 import polars as pl
@@ -8,6 +9,7 @@ from traffic import beacon, browsing, flows, guessing, outside, port_scan, recor
 
 import tocsin as api
 from tocsin.detection import ordering
+from tocsin.detection.engine import Engine
 from tocsin.detection.ordering import OutOfOrderError, steps
 from tocsin.features.traits import AS_TEXT, END
 
@@ -66,3 +68,17 @@ def test_disorder_found_late_gives_the_same_incidents_and_counts_each_row_once(t
     assert_frame_equal(api.detect(late).drop("evidence"), ordered.drop("evidence"))
     said = tocsin("detect", late).err
     assert said.endswith(f"read {len(traffic):,} rows, {len(traffic):,} flows, skipped 0\n")
+
+
+def test_an_error_in_deciding_comes_through_and_stops_the_reading(tmp_path, monkeypatch):
+    def fail(*_):
+        raise KeyboardInterrupt
+
+    log = save(tmp_path / "flows.csv", attacks_in_order())
+    monkeypatch.setattr(Engine, "decide", fail)
+    before = set(threading.enumerate())
+    with pytest.raises(KeyboardInterrupt) as raised:
+        api.detect(log)
+    # The traceback keeps the generators alive, so only closing them can have ended their threads.
+    started = set(threading.enumerate()) - before
+    assert not [it for it in started if it.name.startswith("ThreadPool")], raised

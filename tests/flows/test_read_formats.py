@@ -60,6 +60,14 @@ def test_a_word_for_missing_is_no_protocol(save, blank):
     assert report.malformed == {"proto is not a protocol": 1}
 
 
+def test_a_short_line_and_a_long_one_do_not_cancel_out(save):
+    lines = logs.zeek_tsv(zeek_rows()[:1] * 300).rstrip("\n").split("\n")
+    lines[-20] = lines[-20].rsplit("\t", 4)[0]
+    lines[-10] += "\t1" * 4
+    flows, report = read(save("\n".join(lines) + "\n"))
+    assert (len(flows), report.malformed.total()) == (298, 2)
+
+
 def test_zeek_names_other_protocols(save):
     row = zeek_rows()[0] | {"proto": "unknown_transport", "ip_proto": 47, "id.orig_p": 0}
     flows, _ = read(save(json_lines([row, zeek_rows()[1]])))

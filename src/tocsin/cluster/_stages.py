@@ -17,12 +17,12 @@ from tocsin.detection.inputs import as_records
 from tocsin.detection.judgement import Judge
 from tocsin.detection.ledger import TABLES
 from tocsin.detection.model import Model
-from tocsin.detection.ordering import regroup
+from tocsin.detection.ordering import regroup, timed_apart
 from tocsin.detection.settings import Settings
 from tocsin.features.baselines import Baselines
 from tocsin.features.context import find_originals
 from tocsin.features.timeline import Timeline
-from tocsin.features.traits import AS_CODES, END, add_traits, prepare
+from tocsin.features.traits import add_traits, prepare
 
 BLOCKS_IN_STEP = 4
 
@@ -48,13 +48,12 @@ class Brief:
 
     def sort(self, batch: pl.DataFrame, name: str, put: Put) -> list[Run]:
         """Store a batch in order of its flows' ends. Untimed ones get a run of their own."""
-        records = as_records(batch, name, _model(self.scratch, self.model))
         runs = []
-        if records["ts"].has_nulls():
-            runs.append(Run([put(records.filter(pl.col("ts").is_null()))]))
-            records = records.drop_nulls("ts")
-        if len(records):
-            records = records.with_columns(AS_CODES, end=END).sort("end", maintain_order=True)
+        for records in timed_apart(as_records(batch, name, _model(self.scratch, self.model))):
+            if records["ts"].has_nulls():
+                runs.append(Run([put(records)]))
+                continue
+            records = records.sort("end", maintain_order=True)
             rows, ends = self.step // BLOCKS_IN_STEP, records["end"]
             times = [*ends.gather_every(rows), ends[-1]]
             runs.append(Run(list(map(put, records.iter_slices(rows))), times))
@@ -136,10 +135,9 @@ def advance(
                 marked = flows.filter(pl.col("earlier"), pl.col("mark") > 0)
                 leg.marks.append(put(marked.select("input", "row", *MARKS)))
                 flows = flows.filter(~pl.col("earlier"))
-            if not brief.scores and blobs is leg.settled:
-                leg.counts.update(notes.tally_records(flows))
+            leg.counts.update(notes.tally_records(flows))
+            if not brief.scores and blobs is leg.settled:  # a pending flow may yet be marked
                 flows = engine.judge.suspects(flows)
-                leg.counts.subtract(notes.tally_records(flows))  # `decide` counts these
             if len(flows):
                 blobs.append(put(flows))
 
@@ -181,7 +179,7 @@ def decide(brief: Brief, settled: list[Blob], marks: list[Blob]) -> Decisions:
                 continue
             for later in marks:
                 flows = _with_marks(flows, brief.scratch.get(later))
-            engine.settle(flows)
+            engine.decide(flows)
         ledger = {name: put(engine.ledger[name]) for name in TABLES} if engine.ledger else {}
     return Decisions(ledger, scores, engine.counts)
 

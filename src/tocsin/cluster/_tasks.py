@@ -138,4 +138,4 @@ class _Call:
 @cache
 def _tune_allocator() -> None:
     # Dask has glibc give back each freed array, and mapping them anew takes a third of our time.
-    tune_allocators(megabytes=32, milliseconds=1000)
+    tune_allocators(megabytes=32)

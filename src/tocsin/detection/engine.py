@@ -3,7 +3,8 @@
 import threading
 from collections import Counter
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from contextlib import closing, suppress
+from contextlib import closing
+from itertools import islice
 
 import polars as pl
 
@@ -42,10 +43,7 @@ class Engine:
     def __init__(self, judge: Judge) -> None:
         self.judge = judge
         self.observers: list[Callable[[pl.DataFrame], None]] = []
-        self._start()
-
-    def _start(self) -> None:
-        self.history = History(SENSITIVITIES[self.judge.settings.sensitivity][0])
+        self.history = History(SENSITIVITIES[judge.settings.sensitivity][0])
         self.ledger = Ledger()
         self.counts: Counter[str] = Counter()
 
@@ -56,12 +54,13 @@ class Engine:
 
     def read(self, sources: Sequence[Source]) -> None:
         """Judge inputs as they are read, where that can be taken back, or else once sorted."""
-        if not self.decides_all and all(it.rereadable for it in sources):
+        if not (self.decides_all or self.history.taken) and all(it.rereadable for it in sources):
             try:
                 with closing(read_records(sources, self.judge.model)) as records:
                     return self.run(records, as_read=True)
             except OutOfOrderError:
-                self._start()
+                self.history = History(self.history.strictness, self.history.max_flows)
+                self.ledger, self.counts = Ledger(), Counter()
         return self.run(read_records(sources, self.judge.model))
 
     def run(self, batches: Iterable[pl.DataFrame], *, as_read: bool = False) -> None:
@@ -70,16 +69,17 @@ class Engine:
         self.history.adds_context = self.decides_all or self.judge.model.taught
         ordered = one_ahead(steps(batches, self.judge.settings.local, as_read=as_read))
         advancing = self._advancing(ordered)
-        for settled in one_ahead(advancing) if self.runs_ahead else advancing:
-            self._decide(settled)
-            del settled  # before waiting for the next
+        settling = one_ahead(advancing) if self.runs_ahead else advancing
+        with closing(ordered), closing(settling):  # on an error, no thread may go on reading
+            for settled in settling:
+                self.decide(settled)
+                del settled  # before waiting for the next
 
     def _advancing(self, ordered: Iterator[pl.DataFrame]) -> Generator[pl.DataFrame, None, None]:
         unused = [] if self.decides_all else _UNREPORTED
         # A loop variable would keep each step in memory beside the history's copy of it.
-        with suppress(StopIteration):
-            while True:
-                yield self._sift(self.history.advance(self.admit(next(ordered).drop(unused))))
+        while step := list(islice(ordered, 1)):
+            yield self._sift(self.history.advance(self.admit(step.pop().drop(unused))))
 
     def step(self, flows: pl.DataFrame) -> None:
         """Judge prepared flows, which should mostly end after those of the last step."""
@@ -90,14 +90,15 @@ class Engine:
         return flows
 
     def settle(self, records: pl.DataFrame) -> None:
-        self._decide(self._sift(records))
+        self.decide(self._sift(records))
 
     def _sift(self, settled: pl.DataFrame) -> pl.DataFrame:
         """Count the settled flows, and return those that need a decision."""
         self.counts.update(notes.tally_records(settled))
         return settled if self.decides_all else self.judge.suspects(settled)
 
-    def _decide(self, records: pl.DataFrame) -> None:
+    def decide(self, records: pl.DataFrame) -> None:
+        """Enter settled flows in the ledger, and hand them to the observers."""
         if self.decides_all:
             decisions = map(self.judge.decide, records.iter_slices(_DECIDED_TOGETHER))
         else:  # the ledger needs no text

@@ -131,6 +131,8 @@ class History:
             noise = _NOISE.take(flows["mark"])
             needed = ((term > 0) & ~flows["popular"] | rhythm) & ~noise
             urgency = np.where(kept, spent + 2.0 * (~needed & (age > MINUTE)) + noise, -np.inf)
+            # Nor must flows from a clock that is far ahead, which would never grow old.
+            urgency[age < -DAY] = np.inf
             dropped = np.argpartition(urgency, -surplus)[-surplus:]
             kept[dropped] = False
             self.evicted += int(needed[dropped].sum())

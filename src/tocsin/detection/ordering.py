@@ -4,7 +4,7 @@ import tempfile
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from functools import partial
-from itertools import groupby, pairwise
+from itertools import chain, groupby, pairwise
 from pathlib import Path
 
 import numpy as np
@@ -47,7 +47,9 @@ def steps(
     Sensors write their logs nearly in this order. `as_read` counts on that, so that it can start
     at once and needs no disk: it yields the same steps, or raises `OutOfOrderError`.
     """
-    ordered = (_as_read if as_read else _through_disk)(_timed_apart(batches))
+    ordered = (_as_read if as_read else _through_disk)(
+        chain.from_iterable(map(timed_apart, regroup(batches, _RUN)))
+    )
     with closing(ordered):
         for untimed, frames in groupby(ordered, _untimed):
             if untimed:
@@ -60,13 +62,13 @@ def _untimed(records: pl.DataFrame) -> bool:
     return records["ts"].has_nulls()
 
 
-def _timed_apart(batches: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
-    for batch in regroup(batches, _RUN):
-        if _untimed(batch):
-            yield batch.filter(pl.col("ts").is_null())
-            batch = batch.drop_nulls("ts")
-        if len(batch):
-            yield batch.with_columns(AS_CODES, end=END)
+def timed_apart(batch: pl.DataFrame) -> Iterator[pl.DataFrame]:
+    """Yield a batch's untimed records, and then the others with their `end`. Neither is empty."""
+    if _untimed(batch):
+        yield batch.filter(pl.col("ts").is_null())
+        batch = batch.drop_nulls("ts")
+    if len(batch):
+        yield batch.with_columns(AS_CODES, end=END)
 
 
 def _as_read(batches: Iterable[pl.DataFrame]) -> Generator[pl.DataFrame, None, None]:

@@ -46,7 +46,10 @@ class Timeline:
         return self._columns[name]
 
     def __setitem__(self, name: str, values: NDArray[Any]) -> None:
-        """Add a column to this view and to every view made from it afterwards."""
+        """Add a column, which is 0 outside this view, for all views that have not yet read it.
+
+        Tests that run at the same time must not give one name different values.
+        """
         if self._columns is not self._whole:
             whole = np.zeros(len(self._flows), values.dtype)
             whole[self.positions] = values

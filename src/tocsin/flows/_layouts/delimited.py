@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
 import polars as pl
 
 from tocsin.flows._layouts.base import (
@@ -124,10 +125,23 @@ class Delimited(LineLayout):
         # Polars pads short lines and may not notice long ones; the separators give both away.
         if occurrences(block, dialect.separator) != frame.height * (len(self.names) - 1):
             return None
+        # Unless a short line and a long one cancel out. Padding shows as gaps in the last column.
+        last = max(self.wanted, key=lambda name: self.names.index(self.wanted[name].source))
+        if frame[last].has_nulls() and not self._all_of_one_width(block):
+            return None
         if all(column.has_nulls() for column in frame):
             empty = frame.select(pl.all_horizontal(pl.all().is_null()).any()).item()
             return None if empty else frame
         return frame
+
+    def _all_of_one_width(self, block: bytes) -> bool:
+        """Whether each line has all its separators or, like an empty one, none."""
+        data = np.frombuffer(block, np.uint8)
+        separators, ends = (
+            np.flatnonzero(data == ord(it)) for it in (self.dialect.separator, "\n")
+        )
+        counts = np.diff(np.searchsorted(separators, ends), prepend=0)
+        return bool(np.isin(counts, (0, len(self.names) - 1)).all())
 
     def _parse_by_line(self, block: bytes, report: ReadReport) -> pl.DataFrame:
         dialect, width = self.dialect, len(self.names)
