@@ -41,3 +41,9 @@ def test_drift_is_warned_of(log, tmp_path):
 
 def test_what_was_asked_for_is_not_warned_of(log):
     assert not warned(save(log, port_scan(), port_scan()), allow="10.0.0.66")
+
+
+def test_an_allow_entry_for_no_family_is_pointed_out(tmp_path):
+    log = save(tmp_path / "flows.csv", port_scan())
+    with pytest.warns(tocsin.InputWarning, match="'scna'"):
+        assert len(tocsin.detect(log, allow=[{"family": "scna"}])) == 1

@@ -72,6 +72,21 @@ def test_a_flood_cannot_push_a_slow_beacon_out_of_memory(monkeypatch):
     assert [family for family, *_ in serious(incidents)] == ["c2", "flood"]
 
 
+def test_flows_that_share_their_ports_and_a_whole_second_are_told_apart_by_their_ids():
+    ids = [f"C{number}" for number in range(3000)]
+    times = np.arange(3000) // 100
+    flood = flows(times, "10.0.0.5", "203.0.113.9", 80, src_port=5555, uid=ids, **SILENT)
+    assert detect(flood).select("family", "flows").rows() == [("flood", 3000)]
+    assert detect(flood, flood)["flows"].to_list() == [3000]
+
+
+def test_a_beacon_keeps_its_check_ins_among_other_flows_of_its_channel(monkeypatch):
+    check_ins = beacon(n=25, every=3600)
+    strays = flows(np.arange(500) * 180, "10.0.0.7", "203.0.113.9", 443, state="OTH")
+    monkeypatch.setattr(ordering, "STEP", 50)
+    assert detect(check_ins, strays).filter(family="c2")["flows"].to_list() == [25]
+
+
 def test_a_clock_far_ahead_cannot_fill_the_memory_for_good():
     engine = Engine(Judge(Model.load()))
     engine.history.max_flows = 200

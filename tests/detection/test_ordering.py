@@ -82,3 +82,14 @@ def test_an_error_in_deciding_comes_through_and_stops_the_reading(tmp_path, monk
     # The traceback keeps the generators alive, so only closing them can have ended their threads.
     started = set(threading.enumerate()) - before
     assert not [it for it in started if it.name.startswith("ThreadPool")], raised
+
+
+def test_a_full_temporary_folder_is_named(tmp_path, monkeypatch, tocsin):
+    def full(*_, **__):
+        raise OSError("No space left on device (os error 28)")
+
+    log = save(tmp_path / "flows.csv", attacks_in_order().reverse())
+    monkeypatch.setattr(pl.DataFrame, "write_ipc", full)
+    ended = tocsin("detect", log)
+    assert ended.status == 2
+    assert ended.err.startswith(f"tocsin: {tempfile.gettempdir()}: cannot hold temporary files")

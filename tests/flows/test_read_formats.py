@@ -61,7 +61,7 @@ def test_a_word_for_missing_is_no_protocol(save, blank):
 
 
 def test_a_short_line_and_a_long_one_do_not_cancel_out(save):
-    lines = logs.zeek_tsv(zeek_rows()[:1] * 300).rstrip("\n").split("\n")
+    lines = logs.zeek_tsv([zeek_rows()[0] | {"unused": "x"}] * 300).rstrip("\n").split("\n")
     lines[-20] = lines[-20].rsplit("\t", 4)[0]
     lines[-10] += "\t1" * 4
     flows, report = read(save("\n".join(lines) + "\n"))

@@ -2,7 +2,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from tocsin.kernels.groups import group_by, mix
+from tocsin.kernels.groups import group_by, hash_texts, mix
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -28,3 +28,10 @@ def test_no_events_make_no_groups():
 def test_keys_that_sites_store_never_change():
     one, two = np.array([[1], [2]], np.uint64)
     assert mix(one, two)[0] == 835441586917063314
+    prime, word = 0x100000001B3, 2**64
+    texts = pl.Series(["ab", None, "é"])
+    assert hash_texts(texts).tolist() == [
+        (97 * prime ^ 98) * prime % word,
+        0,
+        (0xC3 * prime ^ 0xA9) * prime % word,
+    ]

@@ -5,6 +5,7 @@ import sys
 import threading
 import time
 import traceback
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
@@ -12,7 +13,7 @@ from typing import TYPE_CHECKING
 from tocsin.text import printable
 
 if TYPE_CHECKING:
-    from tocsin.flows import Inputs, Source
+    from tocsin.flows import Inputs, ReadReport, Source
 
 FAILED_ON, BAD_INPUT, INCOMPLETE = 1, 2, 3
 
@@ -90,13 +91,20 @@ def account_for(inputs: "Inputs") -> bool:
             _account_for_one(source)
     if len(reports) > _MOST_LISTED:
         records = sum(it.records for it in reports)
-        skipped_in_all = sum((it.ignored + it.malformed).total() for it in reports)
-        say(f"{len(reports):,} inputs: read {records:,} records, skipped {skipped_in_all:,}")
+        say(f"{len(reports):,} inputs: read {records:,} records, {_skipped(reports)}")
     for name, cause in inputs.passed_over[:_MOST_LISTED]:
         say(f"passed over {name}: {cause}")
     if len(inputs.passed_over) > _MOST_LISTED:
         say(f"passed over {len(inputs.passed_over) - _MOST_LISTED:,} more files")
     return any(it.incomplete for it in reports)
+
+
+def _skipped(reports: list["ReadReport"]) -> str:
+    skipped: Counter[str] = Counter()
+    for report in reports:
+        skipped.update(report.ignored + report.malformed)
+    causes = "; ".join(f"{cause}: {count:,}" for cause, count in skipped.most_common(4))
+    return f"skipped {skipped.total():,}" + (f" ({causes})" if causes else "")
 
 
 def _account_for_one(source: "Source") -> None:
@@ -106,12 +114,7 @@ def _account_for_one(source: "Source") -> None:
     read = f"read {report.records:,} {report.unit}"
     if source.kind == "flows":
         read += f", {counted(report.flows, 'flow')}"
-    skipped = report.ignored + report.malformed
-    causes = "; ".join(f"{count:,} {cause}" for cause, count in skipped.most_common(4))
-    say(
-        f"{report.input} ({report.format or 'unreadable'}): {read}, "
-        f"skipped {skipped.total():,}" + (f" ({causes})" if causes else "")
-    )
+    say(f"{report.input} ({report.format or 'unreadable'}): {read}, {_skipped([report])}")
     for warning in report.warnings:
         say(f"warning: {report.input}: {warning}")
     if report.incomplete:

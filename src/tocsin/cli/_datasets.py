@@ -26,7 +26,7 @@ def datasets(
     words: Annotated[
         list[str] | None,
         Argument(
-            metavar="[list|download|verify] [NAME...]",
+            metavar="list|download|verify NAME",
             help="With a name, list gives the citation, terms and families. `all` names every set.",
             autocompletion=_next_words,
         ),

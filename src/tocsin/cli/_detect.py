@@ -100,7 +100,7 @@ def _run(engine: "Engine", opened: "Inputs") -> "pl.DataFrame":
         total, taken = sum(source.report.flows for source in opened.sources), engine.history.taken
         if taken and all(it.position == it.size for it in opened.sources if it.size):
             return f"Judging: {taken:,} of {total:,}"
-        return reading(opened)
+        return reading(opened) + (", again, to sort them" if engine.restarted else "")
 
     with progress(describe):
         engine.read(opened.sources)

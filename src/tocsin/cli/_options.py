@@ -34,9 +34,7 @@ class Rest(StrEnum):
 
 Inputs = Annotated[
     list[str],
-    Argument(
-        metavar="INPUT...", help="Captures, flow logs, tables, folders, URLs, or - for stdin."
-    ),
+    Argument(metavar="INPUT", help="Captures, flow logs, tables, folders, URLs, or - for stdin."),
 ]
 ModelFile = Annotated[
     Path | None, Option("--model", metavar="FILE", help="A model from `tocsin train`.")

@@ -18,9 +18,7 @@ if TYPE_CHECKING:
 
 def incidents(
     site: options.SiteFolder,
-    id: Annotated[
-        str | None, Argument(metavar="[ID]", help="Show this one, with its flows.")
-    ] = None,
+    id: Annotated[str | None, Argument(metavar="ID", help="Show this one, with its flows.")] = None,
     closed: Annotated[bool, Option("--all", help="Include those that verdicts closed.")] = False,
     format: options.OutputFormat = Format.table,
     out: options.OutFile = None,

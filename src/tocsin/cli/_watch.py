@@ -31,9 +31,7 @@ STATUS_SECONDS = 600  # between status lines where stderr is not a terminal
 def watch(
     inputs: Annotated[
         list[str],
-        Argument(
-            metavar="INPUT...", help="Flow logs, folders of them, or - for a capture on stdin."
-        ),
+        Argument(metavar="INPUT", help="Flow logs, folders of them, or - for a capture on stdin."),
     ],
     site: options.SiteFolder,
     model: options.ModelFile = None,

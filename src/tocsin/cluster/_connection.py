@@ -2,7 +2,9 @@
 
 import logging
 import os
+import signal
 import tempfile
+import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -17,8 +19,6 @@ from tocsin.cluster._tasks import Tasks
 from tocsin.errors import InputError
 
 _POLARS_THREADS = "POLARS_MAX_THREADS"
-# Ctrl-C would reach the workers too, and each would print a traceback. The client stops them.
-_OWN_PROCESS_GROUP = "import os\nif hasattr(os, 'setpgrp'): os.setpgrp()"
 
 
 @dataclass(frozen=True)
@@ -92,23 +92,36 @@ def _local() -> Iterator[Any]:
     from distributed import Client, LocalCluster
 
     no_pages = {f"distributed.{it}.http.routes": () for it in ("scheduler", "worker")}
-    with (
-        tempfile.TemporaryDirectory(prefix="tocsin-", ignore_cleanup_errors=True) as folder,
-        dask.config.set(no_pages | {"temporary-directory": folder}),
-        LocalCluster(
-            host="127.0.0.1",
-            threads_per_worker=1,
-            env={_POLARS_THREADS: "1"},
-            preload=[_OWN_PROCESS_GROUP],
-            memory_limit=0,
-            security=True,
-            dashboard_address=None,
-            scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
-            silence_logs=logging.CRITICAL,
-        ) as cluster,
-        Client(cluster, set_as_default=False) as client,
-    ):
-        yield client
+    with ExitStack() as stack:
+        folder = tempfile.TemporaryDirectory(prefix="tocsin-", ignore_cleanup_errors=True)
+        settings = no_pages | {"temporary-directory": stack.enter_context(folder)}
+        stack.enter_context(dask.config.set(settings))
+        with _deaf_to_interrupts():
+            cluster = LocalCluster(
+                host="127.0.0.1",
+                threads_per_worker=1,
+                env={_POLARS_THREADS: "1"},
+                memory_limit=0,
+                security=True,
+                dashboard_address=None,
+                scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
+                silence_logs=logging.CRITICAL,
+            )
+            stack.enter_context(cluster)
+        yield stack.enter_context(Client(cluster, set_as_default=False))
+
+
+@contextmanager
+def _deaf_to_interrupts() -> Iterator[None]:
+    """Processes started meanwhile ignore Ctrl-C, and print no traceback. The client stops them."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
 
 
 def _limit_threads(client: Any) -> None:

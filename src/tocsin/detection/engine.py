@@ -45,6 +45,7 @@ class Engine:
         self.observers: list[Callable[[pl.DataFrame], None]] = []
         self.history = History(SENSITIVITIES[judge.settings.sensitivity][0])
         self.ledger = Ledger()
+        self.restarted = False  # whether the input proved to need sorting
         self.counts: Counter[str] = Counter()
 
     @property
@@ -59,6 +60,7 @@ class Engine:
                 with closing(read_records(sources, self.judge.model)) as records:
                     return self.run(records, as_read=True)
             except OutOfOrderError:
+                self.restarted = True
                 self.history = History(self.history.strictness, self.history.max_flows)
                 self.ledger, self.counts = Ledger(), Counter()
         return self.run(read_records(sources, self.judge.model))
@@ -138,4 +140,5 @@ class Engine:
         """Say that the news has reached the user."""
 
     def notes(self) -> Iterator[str]:
-        return notes.notes(self.counts + Counter(evicted=self.history.evicted))
+        yield from notes.about_allow_list(self.judge)
+        yield from notes.notes(self.counts + Counter(evicted=self.history.evicted))

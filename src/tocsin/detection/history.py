@@ -109,8 +109,9 @@ class History:
         return {name: pl.Series(name, it) for name, it in (judged | {"repeat": repeat}).items()}
 
     def _worth_keeping(self, flows: Timeline, now: float) -> Mask:
-        remaining, last_used = flows.yet_to_come(("channel",))
-        in_run = remaining < 2 * behaviours.CHECK_INS * max(self.strictness, 1)
+        remaining = flows.yet_to_come(("channel",))[0]
+        depth = 2 * behaviours.CHECK_INS * max(self.strictness, 1)
+        in_run = remaining < depth
         probe = flows["failed"] | flows["icmp"] | (flows["sent"] == 0)
         # Scans need one flow of each channel, popularity likewise, and rhythms its last few.
         newest = remaining == 0
@@ -119,9 +120,11 @@ class History:
         term = np.maximum(hourly, 2 * newest.view(np.uint8) + daily)
         age = now - flows["end"]
         spent = age / _LIFETIMES.take(term)
-        rhythm = flows["check_in"] & in_run
+        later, last_used = flows.where(flows["check_in"]).yet_to_come(("channel",))
+        rhythm = flows["check_in"].copy()
+        rhythm[rhythm] = later < depth
         at = np.flatnonzero(rhythm)
-        idle = (now - last_used.take(at)) / (behaviours.LONGEST_INTERVAL + LATENESS)
+        idle = (now - last_used[later < depth]) / (behaviours.LONGEST_INTERVAL + LATENESS)
         spent[at] = np.minimum(spent.take(at), idle)
 
         kept = spent <= 1

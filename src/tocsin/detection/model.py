@@ -88,6 +88,10 @@ class Model:
     def columns(self) -> list[str]:
         return list((self.scorer.encoding if self.adapts else self.scorer.encoding_).columns)
 
+    @property
+    def families(self) -> list[str]:
+        return list(map(str, self.scorer.labels if self.adapts else self.scorer.classes_))
+
     def features(self, records: pl.DataFrame) -> pl.DataFrame:
         if self.about.kind == "table":
             return records["features"].struct.unnest()

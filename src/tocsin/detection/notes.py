@@ -5,6 +5,8 @@ from collections.abc import Iterator
 
 import polars as pl
 
+from tocsin.detection.judgement import Judge
+from tocsin.detection.record import FAMILIES
 from tocsin.detection.wording import counted
 
 
@@ -19,6 +21,12 @@ def tally_decisions(decided: pl.DataFrame) -> dict[str, int]:
     return decided.select(allowed=pl.sum("allowed"), approved=pl.count("approval")).row(
         0, named=True
     )
+
+
+def about_allow_list(judge: Judge) -> Iterator[str]:
+    known = {*FAMILIES, *judge.model.families}
+    for family in sorted({it.family for it in judge.settings.allow if it.family} - known):
+        yield f"warning: an allow entry names {family!r}, but that is no family here."
 
 
 def notes(counts: Counter[str]) -> Iterator[str]:

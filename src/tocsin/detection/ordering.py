@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from tocsin.detection.frames import detached
+from tocsin.detection.frames import detached, put_aside
 from tocsin.features.traits import AS_CODES, END, add_traits, prepare
 
 STEP = 262_144
@@ -137,7 +137,7 @@ class SortedRun:
 
     def __init__(self, flows: pl.DataFrame, path: Path) -> None:
         flows = flows.sort("end", maintain_order=True)
-        flows.write_ipc(path, record_batch_size=_BLOCK)
+        put_aside(flows, path, _BLOCK)
         self.path = path
         self.block_starts = flows["end"].gather_every(_BLOCK).to_numpy()
         self.last = flows["end"][-1]

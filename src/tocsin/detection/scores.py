@@ -6,6 +6,7 @@ from pathlib import Path
 
 import polars as pl
 
+from tocsin.detection.frames import put_aside
 from tocsin.detection.judgement import Judge
 from tocsin.errors import InputError
 from tocsin.files import replacing
@@ -32,7 +33,7 @@ class Scores:
         for (name, block), scores in blocks:
             self._files += 1
             path = Path(self._folder.name, str(self._files))
-            scores.write_ipc(path)
+            put_aside(scores, path)
             self._blocks.setdefault((self._places[name], block), []).append(path)
 
     def batches(self) -> Iterator[pl.DataFrame]:

@@ -10,7 +10,7 @@ import polars as pl
 from tocsin.features import services
 from tocsin.features.networks import MULTICAST, PRIVATE, Addresses
 from tocsin.kernels.arrays import Keys
-from tocsin.kernels.groups import mix
+from tocsin.kernels.groups import hash_texts, mix
 
 DIRECTIONS = ("external", "inbound", "outbound", "internal")
 EXTERNAL, INBOUND, OUTBOUND, INTERNAL = range(4)
@@ -78,9 +78,21 @@ def _add_keys(flows: pl.DataFrame, local: Sequence[str]) -> pl.DataFrame:
         service_key=service_key,
         channel=channel,  # one source's use of one service on one destination
         connection=connection,
-        fingerprint=mix(connection ^ channel, _numbers(flows["ts"].dt.epoch("us"))),
+        fingerprint=mix(connection ^ channel, _moments(flows)),
         sensor_key=name_keys(flows["sensor"]).astype(np.uint32),
     )
+
+
+def _moments(flows: pl.DataFrame) -> Keys:
+    """What tells a connection from others between the same ports: its time, if that is exact.
+
+    A flood can reuse its ports within a second, so whole seconds need the sensor's id besides.
+    """
+    moments = _numbers(flows["ts"].dt.epoch("us"))
+    coarse = np.flatnonzero(moments % np.uint64(1_000_000) == 0)
+    if len(coarse):
+        moments[coarse] ^= hash_texts(flows["uid"][coarse])
+    return moments
 
 
 def _add_outcome(flows: pl.DataFrame) -> pl.DataFrame:

@@ -5,6 +5,7 @@ from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 
 from tocsin.kernels.arrays import Keys, Labels, Numbers, Positions, read_only
@@ -37,6 +38,13 @@ def mix(*keys: Any) -> Keys:
     return reduce(lambda first, second: _mix(read_only(first), read_only(second)), keys)
 
 
+def hash_texts(texts: pl.Series) -> Keys:
+    """A key for each text, or 0 for an empty or null one. Sites store these too."""
+    texts = texts.fill_null("")
+    joined = np.frombuffer(texts.str.join("").item().encode(), np.uint8)
+    return _hash_texts(joined, read_only(texts.str.len_bytes()))
+
+
 def group_by(*columns: Any) -> Groups:
     """Group by columns of 64-bit keys."""
     keys = read_only(mix(*columns))
@@ -55,6 +63,16 @@ def _mix(first: Keys, second: Keys) -> Keys:
         key = (key ^ (key >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
         mixed[i] = key ^ (key >> np.uint64(31))
     return mixed
+
+
+@kernel
+def _hash_texts(joined: NDArray[np.uint8], lengths: Labels) -> Keys:
+    keys, start = np.zeros(len(lengths), np.uint64), 0
+    for i in range(len(lengths)):
+        for byte in joined[start : start + lengths[i]]:
+            keys[i] = (keys[i] ^ byte) * np.uint64(0x100000001B3)
+        start += lengths[i]
+    return keys
 
 
 @kernel

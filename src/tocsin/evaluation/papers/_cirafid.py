@@ -274,6 +274,6 @@ def _cic_claim(text: str, runs: Runs, is_sample: bool) -> Claim:
         text,
         Verdict.of(reaches(max(ours, as_printed), claimed)),
         f"Over the {len(judged)} classes{which}, it is {as_printed:.1f}% with the printed steps "
-        f"and {ours:.1f}% with our defaults; the paper's is {claimed:.1f}%.",
+        f"and {ours:.1f}% with our defaults; the paper's, over the same, is {claimed:.1f}%.",
         f"Either comes within {TOLERANCE:g} points of the paper's.",
     )
