@@ -19,6 +19,8 @@ from tocsin.cluster._tasks import Tasks
 from tocsin.errors import InputError
 
 _POLARS_THREADS = "POLARS_MAX_THREADS"
+# Ctrl-C would reach the workers too, and each would print a traceback. The client stops them.
+_OWN_PROCESS_GROUP = "import os\nif hasattr(os, 'setpgrp'): os.setpgrp()"
 
 
 @dataclass(frozen=True)
@@ -101,6 +103,7 @@ def _local() -> Iterator[Any]:
                 host="127.0.0.1",
                 threads_per_worker=1,
                 env={_POLARS_THREADS: "1"},
+                preload=[_OWN_PROCESS_GROUP],
                 memory_limit=0,
                 security=True,
                 dashboard_address=None,
@@ -113,7 +116,7 @@ def _local() -> Iterator[Any]:
 
 @contextmanager
 def _deaf_to_interrupts() -> Iterator[None]:
-    """Processes started meanwhile ignore Ctrl-C, and print no traceback. The client stops them."""
+    """Workers started meanwhile ignore Ctrl-C while they are still in our process group."""
     if threading.current_thread() is not threading.main_thread():
         yield
         return
