@@ -6,8 +6,6 @@ import polars as pl
 
 from tocsin.errors import InputError
 
-_MOST_CHUNKS = 8
-
 Columns = dict[str, pl.Series]
 
 
@@ -25,15 +23,6 @@ def put_aside(frame: pl.DataFrame, path: Path, block: int | None = None) -> None
             f"{path.parents[1]}: cannot hold temporary files ({error}); "
             "set TMPDIR to a folder with more room"
         ) from None
-
-
-def extended(held: pl.Series, new: pl.Series) -> pl.Series:
-    """Join two columns. Text is slow to move, so it is gathered and detached only now and then."""
-    if held.dtype != pl.String:
-        return pl.concat([held, new], rechunk=True)
-    if held.n_chunks() > _MOST_CHUNKS:
-        held = detached(held.to_frame()).to_series().rechunk()
-    return pl.concat([held, new])
 
 
 def split(columns: Columns, kept: pl.Series) -> tuple[pl.DataFrame, pl.DataFrame]:

@@ -5,7 +5,7 @@ import polars as pl
 
 from tocsin.detection import behaviours
 from tocsin.detection.behaviours import BEHAVIOURS
-from tocsin.detection.frames import Columns, extended, split
+from tocsin.detection.frames import Columns, detached, split
 from tocsin.features.baselines import Baselines, administers
 from tocsin.features.context import (
     CONTEXT_COLUMNS,
@@ -20,6 +20,8 @@ from tocsin.kernels.arrays import Mask
 # A record may arrive this long after later ones and still be judged as if it had come in order.
 LATENESS = 10 * MINUTE
 MAX_FLOWS = 300_000
+# One held flow pins the text of all that were read with it, until the held ones' text is copied.
+_MOST_PINNED = 600_000
 
 _BLANK = (
     dict.fromkeys((*behaviours.ROLES, "repeat", "known", "counted", "earlier"), np.bool_)
@@ -49,6 +51,7 @@ class History:
         self.evicted = 0  # flows let go early for want of room
         self.late = 0
         self.adds_context = True  # only verdicts learn from it
+        self._pinned = 0  # flows
 
     def advance(self, arrivals: pl.DataFrame) -> pl.DataFrame:
         """Judge new flows, which carry traits and are sorted by `end`. Return the settled flows."""
@@ -60,11 +63,14 @@ class History:
         if len(self.flows) and first < (latest := self.flows["end"][-1]):
             self.late += int((arrivals["end"] < _time_reached(self.flows) - LATENESS).sum())
             since = max(first, latest - LATENESS)
+        self._pinned += max(len(arrivals), _MOST_PINNED // 32)
         columns = self._merged(arrivals)
         del arrivals
         columns |= self._judged(Timeline(pl.DataFrame(columns)), first, since, now)
         del columns["fresh"]
         self.flows, settled = split(columns, columns.pop("kept"))
+        if self._pinned > _MOST_PINNED:
+            self.flows, self._pinned = detached(self.flows.rechunk()), 0
         return settled
 
     def _unjudged(self, flows: pl.DataFrame) -> Columns:
@@ -78,7 +84,10 @@ class History:
         new, held = self._unjudged(arrivals), self.flows.to_dict()
         count, self.flows = len(self.flows), pl.DataFrame()
         held = held or {name: it.clear() for name, it in new.items()}
-        columns = {name: extended(held.pop(name), new.pop(name)) for name in list(held)}
+        columns = {}
+        for name in list(held):
+            is_text = held[name].dtype == pl.String  # which no test reads, and is slow to move
+            columns[name] = pl.concat([held.pop(name), new.pop(name)], rechunk=not is_text)
         columns["fresh"] = pl.Series("fresh", np.arange(count + len(arrivals)) >= count)
         if count and columns["end"][count] < columns["end"][count - 1]:
             return pl.DataFrame(columns).sort("end", maintain_order=True).to_dict()

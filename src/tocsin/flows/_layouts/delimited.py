@@ -125,9 +125,10 @@ class Delimited(LineLayout):
         # Polars pads short lines and may not notice long ones; the separators give both away.
         if occurrences(block, dialect.separator) != frame.height * (len(self.names) - 1):
             return None
-        # Unless a short line and a long one cancel out. Padding shows as gaps in the last column.
-        last = max(self.wanted, key=lambda name: self.names.index(self.wanted[name].source))
-        if frame[last].has_nulls() and not self._all_of_one_width(block):
+        # Unless a short line and a long one cancel out. That leaves a gap in the last used column.
+        used = (it for it in frame if it.null_count() < frame.height)
+        last = max(used, key=lambda it: self.names.index(self.wanted[it.name].source), default=None)
+        if last is not None and last.has_nulls() and not self._all_of_one_width(block):
             return None
         if all(column.has_nulls() for column in frame):
             empty = frame.select(pl.all_horizontal(pl.all().is_null()).any()).item()
