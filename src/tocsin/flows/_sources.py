@@ -119,13 +119,15 @@ class RecordSource(Source):
         """Frames joined to a size that converts efficiently, each with the account so far."""
         parsed = ReadReport(self.name)
         frames: list[pl.DataFrame] = []
-        rows = 0
+        # Pairing records has a cost for each batch. Otherwise larger ones only take more memory.
+        pairs = isinstance(self.reader, FlowReader) and self.reader.combines
+        rows, most = 0, BATCH_ROWS if pairs else BATCH_ROWS // 2
         try:
             with self._stored.open() as stream:
                 for frame in self.reader.layout.frames(stream, parsed):
                     frames.append(frame)
                     rows += frame.height
-                    if rows + frame.height > min(BATCH_ROWS, BATCH_CELLS // frame.width):
+                    if rows + frame.height > min(most, BATCH_CELLS // frame.width):
                         yield pl.concat(frames, how="vertical_relaxed"), deepcopy(parsed)
                         frames, rows = [], 0
         except UnreadableError as error:
