@@ -13,6 +13,7 @@ from tocsin.detection.judgement import Judge
 from tocsin.detection.model import Model
 from tocsin.text import markdown_table
 
+SEEDS = range(5)  # of the model
 SERIOUS = pl.col("severity") != "low"
 
 
@@ -78,29 +79,41 @@ def percent(share):
     return "" if share is None else f"{share:.2%}"
 
 
+def left_out(network, seed):
+    """Shares of attack, benign and labelled-benign flows flagged; false incidents a host-day."""
+    model, parts, false, serious, host_days = corpus.build({network}, seed), [], 0, 0, 0.0
+    for path in corpus.logs_of(network):
+        incidents, decided = detect(model, path)
+        truth = corpus.flows_of(path)
+        parts.append(decided.hstack(truth.select("label", "given")))
+        wrong = false_incidents(incidents, truth["label"])
+        false, serious = false + len(wrong), serious + len(wrong.filter(SERIOUS))
+        # A host-day is a UTC day on which a host opened at least 20 benign flows.
+        days = truth.filter(label="benign").group_by("src_ip", pl.col("ts").dt.date()).len()
+        host_days += max(len(days.filter(pl.col("len") >= 20)), 1)
+    flows = pl.concat(parts)
+    return *rates(flows, "label"), rates(flows, "given")[1], serious / host_days, false / host_days
+
+
+def mean(values):
+    known = [it for it in values if it is not None]
+    return statistics.mean(known) if known else None
+
+
 def networks():
     rows, false_alarms = [], []
     for network in corpus.NETWORKS:
-        model, parts, false, serious, host_days = corpus.build({network}), [], 0, 0, 0.0
-        for path in corpus.logs_of(network):
-            incidents, decided = detect(model, path)
-            truth = corpus.flows_of(path)
-            parts.append(decided.hstack(truth.select("label", "given")))
-            wrong = false_incidents(incidents, truth["label"])
-            false, serious = false + len(wrong), serious + len(wrong.filter(SERIOUS))
-            # A host-day is a UTC day on which a host opened at least 20 benign flows.
-            days = truth.filter(label="benign").group_by("src_ip", pl.col("ts").dt.date()).len()
-            host_days += max(len(days.filter(pl.col("len") >= 20)), 1)
-        flows = pl.concat(parts)
-        found, wrongly = rates(flows, "label")
+        runs = [left_out(network, seed) for seed in SEEDS]
+        found, wrongly, given, *per_day = map(mean, zip(*runs, strict=True))
         false_alarms.append(wrongly)
-        per_day = (f"{count / host_days:.2f}" for count in (serious, false))
-        rows.append(
-            (network, percent(found), percent(wrongly), percent(rates(flows, "given")[1]), *per_day)
-        )
+        shares = [run[0] for run in runs]
+        spread = "" if found is None else f"{min(shares):.1%} to {max(shares):.1%}"
+        cells = percent(found), spread, percent(wrongly), percent(given)
+        rows.append((network, *cells, *(f"{it:.2f}" for it in per_day)))
     header = (
         "Network",
         "Attack flows flagged",
+        "By seed",
         "Benign flagged",
         "Benign flagged, labels as given",
     )

@@ -10,7 +10,7 @@ from pathlib import Path
 import corpus
 import polars as pl
 from common import run_parts
-from day_one import percent, rates
+from day_one import SEEDS, mean, percent, rates
 
 from tocsin.cli import main
 from tocsin.demo import generate_office
@@ -18,7 +18,7 @@ from tocsin.flows import FLOW_SCHEMA, write_flows
 from tocsin.site import Review, Site
 from tocsin.text import markdown_table
 
-SEEDS, VERDICTS, BATCH = range(5), 20, 10
+VERDICTS, BATCH = 20, 10
 
 
 def tocsin(*arguments):
@@ -75,11 +75,6 @@ def trial(model, asked_from, scored_on):
             truth = write_logs(folder, "scored", scored_on)
         tocsin("detect", *truth["input"].unique(), "--site", site, "--scores", scores)
         return pl.read_parquet(scores).join(truth, ["input", "row"]), unanswered
-
-
-def mean(values):
-    known = [it for it in values if it is not None]
-    return statistics.mean(known) if known else None
 
 
 def networks():

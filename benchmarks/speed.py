@@ -2,7 +2,7 @@
 
     TOCSIN_DATA=... python benchmarks/speed.py [--folder DIR] [PART...]
 
-All parts take about half an hour. They need the `bench` extra, Debian's nfdump and weka, a Unix,
+All parts take about 25 minutes. They need the `bench` extra, Debian's nfdump and weka, a Unix,
 and 20 GB of disk; with `--folder` the large inputs are kept for the next run.
 """
 
