@@ -1,6 +1,7 @@
-"""Writing a file so that a failure leaves the old one whole."""
+"""Writing files so that a failure leaves the old one whole, and nothing else behind."""
 
 import secrets
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -21,3 +22,8 @@ def replacing(path: str | Path) -> Iterator[Path]:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def temporary_folder() -> tempfile.TemporaryDirectory[str]:
+    """One that only its owner can read. On Windows a file still open must not fail a run."""
+    return tempfile.TemporaryDirectory(prefix="tocsin-", ignore_cleanup_errors=True)

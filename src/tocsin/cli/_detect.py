@@ -1,6 +1,5 @@
 """`tocsin detect` and `tocsin demo`."""
 
-import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -11,6 +10,7 @@ from tocsin.cli._console import FAILED_ON, INCOMPLETE, account_for, progress, re
 from tocsin.cli._files import check_outputs, write_incidents, write_lines
 from tocsin.cli._options import Format, Severity
 from tocsin.errors import InputError
+from tocsin.files import temporary_folder
 
 if TYPE_CHECKING:
     import polars as pl
@@ -131,7 +131,7 @@ def demo(
     check_outputs([save], [])
     if save and save.exists():
         raise InputError(f"{save}: exists already")
-    with tempfile.TemporaryDirectory(prefix="tocsin-") as folder:
+    with temporary_folder() as folder:
         log = save or Path(folder, "synthetic-office.conn.log")
         planted = write_office(log, hosts=DEMO_HOSTS)
         write_lines(

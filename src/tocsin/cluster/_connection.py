@@ -3,7 +3,6 @@
 import logging
 import os
 import signal
-import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -17,6 +16,7 @@ import polars as pl
 from tocsin.cluster._scratch import Blob, Scratch, new_scratch
 from tocsin.cluster._tasks import Tasks
 from tocsin.errors import InputError
+from tocsin.files import temporary_folder
 
 _POLARS_THREADS = "POLARS_MAX_THREADS"
 # Ctrl-C would reach the workers too, and each would print a traceback. The client stops them.
@@ -95,7 +95,7 @@ def _local() -> Iterator[Any]:
 
     no_pages = {f"distributed.{it}.http.routes": () for it in ("scheduler", "worker")}
     with ExitStack() as stack:
-        folder = tempfile.TemporaryDirectory(prefix="tocsin-", ignore_cleanup_errors=True)
+        folder = temporary_folder()
         settings = no_pages | {"temporary-directory": stack.enter_context(folder)}
         stack.enter_context(dask.config.set(settings))
         with _deaf_to_interrupts():

@@ -1,7 +1,6 @@
 """Frames on storage that the client and all workers share."""
 
 import secrets
-import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -10,6 +9,7 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from tocsin.errors import InputError
+from tocsin.files import temporary_folder
 from tocsin.flows import storage_errors
 
 
@@ -96,7 +96,7 @@ def _is_local(system: Any) -> bool:
 def new_scratch(parent: str | None) -> Iterator[Scratch]:
     """A new folder in `parent`, or a private temporary one. It is removed afterwards."""
     if parent is None:
-        with tempfile.TemporaryDirectory(prefix="tocsin-", ignore_cleanup_errors=True) as folder:
+        with temporary_folder() as folder:
             yield Scratch(folder)
         return
     scratch = Scratch(f"{parent.removesuffix('/')}/tocsin-{secrets.token_hex(8)}")

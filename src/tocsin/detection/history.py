@@ -28,6 +28,7 @@ _BLANK = (
     | behaviours.MARKS
 )
 _BLANK_CONTEXT = dict.fromkeys(CONTEXT_COLUMNS, np.float32)
+# How long a flow is held, by its term.
 _LIFETIMES = np.array([MINUTE, HOUR, behaviours.LONGEST_INTERVAL, DAY]) + LATENESS
 # For each mark, whether it is that of a flood or of the Internet's background.
 _NOISE = np.array(
@@ -63,6 +64,7 @@ class History:
         if len(self.flows) and first < (latest := self.flows["end"][-1]):
             self.late += int((arrivals["end"] < _time_reached(self.flows) - LATENESS).sum())
             since = max(first, latest - LATENESS)
+        # Even a tiny step brings buffers of its own.
         self._pinned += max(len(arrivals), _MOST_PINNED // 32)
         columns = self._merged(arrivals)
         del arrivals
@@ -126,9 +128,11 @@ class History:
         newest = remaining == 0
         daily = newest & (probe | (flows["direction"] == INTERNAL))
         hourly = flows["attempt"] | flows["upload"] | (administers(flows) | probe) & in_run
-        term = np.maximum(hourly, 2 * newest.view(np.uint8) + daily)
+        term = np.maximum(hourly, 2 * newest.view(np.uint8) + daily)  # 1, 2 and 3, or else 0
         age = now - flows["end"]
         spent = age / _LIFETIMES.take(term)
+
+        # A channel's last check-ins stay for as long as it goes on checking in.
         later, last_used = flows.where(flows["check_in"]).yet_to_come(("channel",))
         rhythm = flows["check_in"].copy()
         rhythm[rhythm] = later < depth

@@ -1,9 +1,8 @@
 """Put flows in order of their ends, however they were split among files and batches."""
 
-import tempfile
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
-from functools import partial
+from functools import cache, partial
 from itertools import chain, groupby, pairwise
 from pathlib import Path
 
@@ -12,6 +11,7 @@ import polars as pl
 
 from tocsin.detection.frames import detached, put_aside
 from tocsin.features.traits import AS_CODES, END, add_traits, prepare
+from tocsin.files import temporary_folder
 
 STEP = 262_144
 _RUN = 98_304  # rows that are sorted together, which takes a few copies of them
@@ -111,25 +111,25 @@ def _take_before(time: float, held: list[pl.DataFrame]) -> pl.DataFrame:
 def _through_disk(batches: Iterable[pl.DataFrame]) -> Generator[pl.DataFrame, None, None]:
     """Yield slices of time. Sorted runs wait in a temporary folder that only its owner can read."""
     with ExitStack() as stack:
+        folder = cache(lambda: stack.enter_context(temporary_folder()))
         runs: list[SortedRun] = []
-        last = None  # a small input is never written
+        unwritten: list[pl.DataFrame] = []  # the last batch, so that a small input needs no disk
+
+        def write() -> None:
+            if unwritten:
+                runs.append(SortedRun(unwritten.pop(), Path(folder(), str(len(runs)))))
+
         for batch in batches:
             if _untimed(batch):
                 yield batch
-                continue
-            if last is not None:
-                if not runs:
-                    folder = stack.enter_context(
-                        tempfile.TemporaryDirectory(prefix="tocsin-", ignore_cleanup_errors=True)
-                    )
-                runs.append(SortedRun(last, Path(folder, str(len(runs)))))
-            last = batch
-        if last is not None and not runs:
-            yield last
-        elif last is not None:
-            runs.append(SortedRun(last, Path(folder, str(len(runs)))))
+            else:
+                write()
+                unwritten.append(batch)
+        if runs:
+            write()
             slices = (read_slice(runs, *bounds) for bounds in slice_bounds(runs, _RUN))
             yield from filter(len, slices)
+        yield from unwritten
 
 
 class SortedRun:

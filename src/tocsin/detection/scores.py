@@ -1,6 +1,5 @@
 """One score for each flow or row, in the order of the input."""
 
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -9,7 +8,7 @@ import polars as pl
 from tocsin.detection.frames import put_aside
 from tocsin.detection.judgement import Judge
 from tocsin.errors import InputError
-from tocsin.files import replacing
+from tocsin.files import replacing, temporary_folder
 from tocsin.flows import write_flows
 
 _BLOCK = 500_000
@@ -24,7 +23,7 @@ class Scores:
             raise InputError(f"{path}: the name must end in .csv, .parquet or .jsonl")
         self._judge, self._path = judge, path
         self._places = {name: place for place, name in enumerate(inputs)}
-        self._folder = tempfile.TemporaryDirectory(prefix="tocsin-")
+        self._folder = temporary_folder()
         self._blocks: dict[tuple[int, int], list[Path]] = {}
         self._files = 0
 

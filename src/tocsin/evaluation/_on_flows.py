@@ -1,6 +1,5 @@
 """Score a contender on flows through the engine, and teach it through a site's review."""
 
-import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
@@ -24,6 +23,7 @@ from tocsin.evaluation._on_tables import round_size
 from tocsin.evaluation.metrics import ATTACK
 from tocsin.evaluation.plan import Plan
 from tocsin.evaluation.timing import Seconds, timed
+from tocsin.files import temporary_folder
 from tocsin.flows.schema import BENIGN
 from tocsin.kernels.encoding import Encoding
 from tocsin.learn import DEFAULT_METHOD
@@ -50,7 +50,7 @@ def outcomes(
     judge, given = Judge(model, test.settings), 0
     with ExitStack() as stack:
         if plan.verdicts:
-            folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="tocsin-"))
+            folder = stack.enter_context(temporary_folder())
             site = stack.enter_context(_site_of(traffic, judge, Path(folder, "site")))
             analyst = _Analyst(site, fold.pool, benign)
         for stop in plan.stops:

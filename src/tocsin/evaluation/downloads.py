@@ -7,7 +7,6 @@ import csv
 import gzip
 import hashlib
 import lzma
-import tempfile
 import zipfile
 import zlib
 from dataclasses import dataclass
@@ -16,7 +15,7 @@ from urllib.parse import quote
 
 from tocsin.errors import InputError
 from tocsin.evaluation.datasets import Folder, data_folder, find
-from tocsin.files import replacing
+from tocsin.files import replacing, temporary_folder
 from tocsin.flows._streams import Stored, UnreadableError
 
 MIRRORS = Path(__file__).with_name("mirrors.tsv")
@@ -52,7 +51,7 @@ class Pinned:
             raise InputError(f"{mirror}: not an http or https address")
         path = data_folder(data) / self.file
         path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix="tocsin-") as folder:
+        with temporary_folder() as folder:
             fetched = Path(folder, "download")
             try:
                 pooch.HTTPDownloader(timeout=_TIMEOUT, chunk_size=1 << 16)(address, fetched, None)

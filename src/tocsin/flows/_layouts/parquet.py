@@ -1,12 +1,12 @@
 """Parquet, whose columns come typed."""
 
 import shutil
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
 import polars as pl
 
+from tocsin.files import temporary_folder
 from tocsin.flows._layouts.base import SAMPLE_ROWS, Layout, Wanted, parse_numbers
 from tocsin.flows._remote import Remote
 from tocsin.flows._streams import BLOCK_BYTES, Stored, Stream, UnreadableError
@@ -41,7 +41,7 @@ class Parquet(Layout):
         if not isinstance(path, Path) or self._stored.compressed or not self._stored.rereadable:
             # Parquet's index is at its end, so it needs a file to seek in. Windows cannot delete
             # that while an abandoned read still has it open, which must not fail the run.
-            self._spool = tempfile.TemporaryDirectory(prefix="tocsin-", ignore_cleanup_errors=True)
+            self._spool = temporary_folder()
             path = Path(self._spool.name, "input.parquet")
             with path.open("wb") as file:
                 shutil.copyfileobj(stream, file, BLOCK_BYTES)
