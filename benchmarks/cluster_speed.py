@@ -133,6 +133,9 @@ def main():
                 said, seconds, peaks = detect([*arguments, *extra], workers, scratch, kill_after)
                 if count == 1:
                     stages = seconds_by_stage(client)
+            ours, theirs = ({*it[0].splitlines(), *it[1]} for it in (said, expected))
+            for line in ours - theirs:
+                print(f"{name}: unlike a single process, it said {line}", file=sys.stderr)
             times.append(seconds)
             stored.append(peaks["scratch"])
             memory = (f"{peaks[it]:.0f}" for it in ("worker", "client"))
