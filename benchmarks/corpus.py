@@ -6,8 +6,8 @@ import polars as pl
 from common import DATA
 
 from tocsin.detection.inputs import read_records
-from tocsin.detection.settings import Settings
-from tocsin.detection.training import Examples, train, with_context
+from tocsin.detection.training import Examples, train
+from tocsin.features.context import with_context
 from tocsin.features.matrix import flow_features
 from tocsin.flows import open_inputs
 
@@ -71,7 +71,7 @@ def doubted(path):
 def flows_of(path):
     """A file's flows with their context. `given` is the label as published."""
     records = read_records(open_inputs(path).sources)
-    flows = pl.concat(with_context(records, Settings())).sort("row")
+    flows = pl.concat(with_context(records)).sort("row")
     return flows.with_columns(given="label", label=pl.when(~doubted(path)).then("label"))
 
 

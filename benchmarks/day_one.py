@@ -7,10 +7,10 @@ import polars as pl
 from common import run_parts
 
 from tocsin.demo import generate_office
-from tocsin.detection.engine import Engine
 from tocsin.detection.inputs import as_records, open_for, read_records
-from tocsin.detection.judgement import Judge
+from tocsin.detection.judge import Judge
 from tocsin.detection.model import Model
+from tocsin.detection.pipeline import Pipeline
 from tocsin.text import markdown_table
 
 SEEDS = range(5)  # of the model
@@ -19,11 +19,10 @@ SERIOUS = pl.col("severity") != "low"
 
 def run(model, batches):
     """The incidents, and the decision on each flow."""
-    engine, decided = Engine(Judge(model)), []
-    kept = ("row", "attack", "src_ip", "dst_ip", "direction", "end", "signal")
-    engine.observers.append(lambda flows: decided.append(flows.select(kept)))
-    engine.run(batches)
-    return engine.finish(), pl.concat(decided).sort("row")
+    pipeline = Pipeline(Judge(model))
+    pipeline.keep_scores()
+    pipeline.run(batches)
+    return pipeline.finish(), pl.concat(pipeline.decisions()).sort("row")
 
 
 def detect(model, path):
@@ -59,15 +58,11 @@ def captures():
         )
 
 
-def false_incidents(incidents, labels):
+def false_incidents(incidents, truth):
     """Those in which every sample flow is labelled benign."""
-    rows = (pl.Series([flow["row"] for flow in it]) for it in incidents["evidence"])
-    return incidents.filter(
-        pl.Series(
-            [(labels.gather(it) == "benign").fill_null(False).all() for it in rows],
-            dtype=pl.Boolean,
-        )
-    )
+    benign = truth.filter(label="benign")["row"].implode()
+    row = pl.element().struct.field("row")
+    return incidents.filter(pl.col("evidence").list.eval(row.is_in(benign)).list.all())
 
 
 def rates(flows, column):
@@ -86,7 +81,7 @@ def left_out(network, seed):
         incidents, decided = detect(model, path)
         truth = corpus.flows_of(path)
         parts.append(decided.hstack(truth.select("label", "given")))
-        wrong = false_incidents(incidents, truth["label"])
+        wrong = false_incidents(incidents, truth)
         false, serious = false + len(wrong), serious + len(wrong.filter(SERIOUS))
         # A host-day is a UTC day on which a host opened at least 20 benign flows.
         days = truth.filter(label="benign").group_by("src_ip", pl.col("ts").dt.date()).len()

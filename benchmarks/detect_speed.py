@@ -23,7 +23,7 @@ from sklearn.ensemble import RandomForestClassifier
 
 from tocsin import read_flows
 from tocsin.demo import generate_office, write_zeek
-from tocsin.features.traits import END
+from tocsin.features.fields import END
 
 FLOWS = 2_000_000
 TOCSIN = [sys.executable, "-m", "tocsin"]

@@ -11,7 +11,7 @@ import polars as pl
 
 from tocsin.demo import generate_office
 from tocsin.detection.inputs import as_records, read_records
-from tocsin.features.traits import prepare
+from tocsin.features.fields import derive
 from tocsin.flows import open_inputs
 from tocsin.site.drift import Drift
 from tocsin.text import markdown_table
@@ -29,7 +29,7 @@ def logs():
 
 
 def main():
-    flows = {name: prepare(records) for name, records in logs()}
+    flows = {name: derive(records).sort("end") for name, records in logs()}
     trained, steady = {name: Drift() for name in flows}, {}
     for name, drift in trained.items():
         steady[name] = sum(len(drift.add(it)) for it in flows[name].iter_slices(BATCH))

@@ -26,7 +26,7 @@ from common import print_header, print_row
 
 import tocsin
 from tocsin.demo import write_zeek
-from tocsin.features.traits import END
+from tocsin.features.fields import END
 from tocsin.flows import Stream, decompressed
 from tocsin.site import Site
 

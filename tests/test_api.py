@@ -5,7 +5,6 @@ import pytest
 from traffic import HOUR, browsing, port_scan, save
 
 import tocsin
-from tocsin.detection.history import History
 
 
 def warned(log, **options):
@@ -28,9 +27,9 @@ def test_flows_without_a_time_are_warned_of(log):
 
 
 def test_a_full_memory_is_warned_of(log, monkeypatch):
-    monkeypatch.setattr(History.__init__, "__defaults__", (1.0, 50))
+    monkeypatch.setattr("tocsin.state.day.MAX_CHANNELS", 50)
     (message,) = warned(save(log, port_scan()))
-    assert "left a full memory early" in message
+    assert "for want of room" in message
 
 
 def test_drift_is_warned_of(log, tmp_path):

@@ -13,11 +13,13 @@ SOURCE = Path(tocsin.__file__).parent
 # A part may import only from those in the groups before its own.
 LAYERS = (
     {"errors", "_compile_cache"},
-    {"files", "memory", "text", "threads"},
+    {"files", "frames", "memory", "text", "threads", "wording"},
     {"kernels"},
     {"learn"},
     {"flows"},
     {"features", "demo"},
+    {"state"},
+    {"detectors"},
     {"detection"},
     {"site"},
     {"cluster"},

@@ -3,10 +3,10 @@
 import numpy as np
 import polars as pl
 
-from tocsin.detection.engine import Engine
 from tocsin.detection.inputs import as_records
-from tocsin.detection.judgement import Judge
+from tocsin.detection.judge import Judge
 from tocsin.detection.model import Model
+from tocsin.detection.pipeline import Pipeline
 from tocsin.detection.settings import Settings
 from tocsin.flows import FLOW_SCHEMA, write_flows
 
@@ -93,9 +93,9 @@ def records(*parts):
 
 
 def detect(*parts, **settings):
-    engine = Engine(Judge(Model.load(), Settings().overridden(**settings)))
-    engine.run([records(*parts)])
-    return engine.finish()
+    pipeline = Pipeline(Judge(Model.load(), Settings().overridden(**settings)))
+    pipeline.run([records(*parts)])
+    return pipeline.finish()
 
 
 def serious(incidents):

@@ -5,9 +5,9 @@ from contextlib import ExitStack
 
 import polars as pl
 
-from tocsin.api import open_engine
+from tocsin.api import open_pipeline
 from tocsin.demo import write_zeek
-from tocsin.features.traits import END
+from tocsin.features.fields import END
 from tocsin.watch import Watcher
 
 
@@ -44,12 +44,12 @@ class Watch:
         self.reports += incidents.to_dicts()
 
     def start(self):
-        self.engine = self._stack.enter_context(open_engine(None, self.site, None, patience=0))
+        self.pipeline = self._stack.enter_context(open_pipeline(None, self.site, None, patience=0))
         self.watcher = Watcher(
-            self._inputs, self.engine, self.report, self.events.append, **self._options
+            self._inputs, self.pipeline, self.report, self.events.append, **self._options
         )
         self._stack.callback(self.watcher.close)
-        self.tally = self.watcher.tally
+        self.stats = self.watcher.stats
         self.watcher.start()
         return self
 

@@ -23,9 +23,5 @@ def client():
 
 @pytest.fixture(autouse=True)
 def small_sizes(monkeypatch):
-    """A few thousand flows then make several parts, slices and legs."""
-    monkeypatch.setattr("tocsin.detection.ordering.STEP", 1000)
-    monkeypatch.setattr("tocsin.detection.ordering._RUN", 999)
+    """A few thousand flows then make several parts."""
     monkeypatch.setattr("tocsin.cluster._reading.PART_BYTES", 200_000)
-    monkeypatch.setattr("tocsin.cluster.detection.SLICE", 1)
-    monkeypatch.setattr("tocsin.cluster.detection.LEG", range(2, 4))

@@ -17,11 +17,11 @@ from polars.testing import assert_frame_equal
 from traffic import HOUR, LOGIN, SILENT
 
 from tocsin import detect
-from tocsin.cluster import ClusterOptions, connect, detection
+from tocsin.cluster import ClusterOptions, connect
+from tocsin.cluster._reading import Reading
 from tocsin.cluster._tasks import Tasks
 from tocsin.demo import write_zeek
-from tocsin.detection.history import History
-from tocsin.features.traits import END
+from tocsin.features.fields import END
 
 DAY = 24 * HOUR
 
@@ -99,21 +99,21 @@ def test_slow_attacks_come_out_whole_in_any_order_of_files(both, submitted, tmp_
     result = both("detect", write_logs(tmp_path / "logs", order=order), "--fail-on", "high")
     assert result.status == 1
     assert found(result) >= SLOW_ATTACKS
-    assert submitted.count("read") > 3 and submitted.count("advance") > 1
+    assert submitted.count("read") > 3
 
 
-def test_ranges_of_time_find_what_spans_their_cuts(both, submitted, tmp_path):
-    result = both("detect", write_logs(tmp_path / "logs"), extra=["--ranges", 6])
-    assert found(result) >= SLOW_ATTACKS
-    assert submitted.count("add_up") == 5
+def test_the_option_for_ranges_of_time_is_still_taken(both, tmp_path):
+    assert (
+        found(both("detect", write_logs(tmp_path / "logs"), extra=["--ranges", 6])) >= SLOW_ATTACKS
+    )
 
 
-def test_a_full_history_and_repeated_records_change_nothing(both, tmp_path, monkeypatch):
-    monkeypatch.setattr(History.__init__, "__defaults__", (1.0, 40))
+def test_want_of_room_and_repeated_records_change_nothing(both, tmp_path, monkeypatch):
+    monkeypatch.setattr("tocsin.state.day.MAX_CHANNELS", 500)
     logs = write_logs(tmp_path / "logs")
     (logs / "copy.gz").write_bytes(gzip.compress((logs / "conn.1.log").read_bytes()))
     result = both("detect", logs, "--allow", "10.0.0.67", "--sensitivity", "high")
-    for note in ("left a full memory early", "counted once", "allow-list held back"):
+    for note in ("for want of room", "counted once", "allow-list held back"):
         assert note in str(result.err)
 
 
@@ -229,17 +229,17 @@ def test_workers_that_cannot_reach_the_scratch_folder_are_named(tocsin, client, 
 
 
 def test_a_killed_worker_changes_nothing(both, client, tmp_path, monkeypatch):
-    heard, killed = detection._Pass._on_advanced, []
+    heard, killed = Reading._arrived, []
 
     def kill(self, *arguments):
         heard(self, *arguments)
         if not killed:
             processes = client.run(os.getpid)
-            self._cluster.tasks._fill()  # so that both are at work
+            self._tasks._fill()  # so that both are at work
             killed.append(min(processes.values()))
             os.kill(killed[0], getattr(signal, "SIGKILL", signal.SIGTERM))
 
-    monkeypatch.setattr(detection._Pass, "_on_advanced", kill)
+    monkeypatch.setattr(Reading, "_arrived", kill)
     assert found(both("detect", write_logs(tmp_path / "logs"))) >= SLOW_ATTACKS
     assert killed
 

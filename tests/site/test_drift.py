@@ -3,14 +3,14 @@ import pytest
 from traffic import HOUR, SILENT, browsing, flows, inside, outside, port_scan, records, save
 
 from tocsin.demo import generate_office
-from tocsin.features.traits import prepare
+from tocsin.features.fields import derive
 from tocsin.site import Review, Site
 from tocsin.site.drift import Drift
 
 
 def notices(*parts, step=100_000):
     drift = Drift()
-    steps = (it for part in parts for it in prepare(records(part)).iter_slices(step))
+    steps = (it for part in parts for it in derive(records(part)).sort("end").iter_slices(step))
     return [notice for it in steps for notice in drift.add(it)]
 
 

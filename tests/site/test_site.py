@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
-from sites import FIELDS, stored
+from sites import FIELDS, judge, stored
 from traffic import (
     HOUR,
     SILENT,
@@ -25,30 +25,10 @@ from traffic import (
 )
 
 import tocsin
-from tocsin.features.traits import END
+from tocsin.features.fields import END
 from tocsin.site import Review, Site, verdict_log
 
 DAY = 24 * HOUR
-
-
-@pytest.fixture
-def site(tmp_path):
-    return tmp_path / "site"
-
-
-@pytest.fixture
-def feed(tmp_path, site):
-    def feed(*parts, **options):
-        return tocsin.detect(save(tmp_path / "log.parquet", *parts), site=site, **options)
-
-    return feed
-
-
-def judge(site, verdict, **which):
-    with Site(site) as opened:
-        review = Review(opened)
-        review.answer(opened.incidents().filter(**which)["id"].item(), verdict)
-        return review.learn()
 
 
 def test_hour_by_hour_gives_the_incidents_of_one_run(tmp_path, site, feed):
@@ -68,7 +48,7 @@ def test_hour_by_hour_gives_the_incidents_of_one_run(tmp_path, site, feed):
 
 
 def test_a_repeated_grown_or_overlapping_input_adds_no_flow_twice(site, feed):
-    # Three days, so that some of the flows have settled and some are pending.
+    # Three days, each with a state of its own.
     traffic = beacon(n=400, every=700)
     feed(traffic.head(300))
     first = stored(site)

@@ -10,6 +10,7 @@ from traffic import browsing
 from watching import append, archive, zeek_lines
 
 from tocsin import InputError
+from tocsin.site.sample import stored_sample
 from tocsin.watch import _log
 
 LONG_AGO = (1e9, 1e9)
@@ -27,8 +28,9 @@ def log(tmp_path):
 
 
 def held(watching):
-    """Each record's number in its log. The flows are few enough to be all still pending."""
-    return watching.engine.history.flows.sort("end")["row"].to_list()
+    """Each record's number in its log. The flows are few enough to be all in the sample."""
+    watching.pipeline.commit()
+    return stored_sample(watching.pipeline.site.store).sort("time")["row"].to_list()
 
 
 def test_a_half_written_line_waits_for_its_end(watch, log, lines):
@@ -38,7 +40,7 @@ def test_a_half_written_line_waits_for_its_end(watch, log, lines):
         append(log, text[cut : cut + 97])
         watching.turn()
     assert held(watching) == [0, 1, 2]
-    assert watching.tally.malformed == 0
+    assert watching.stats.malformed == 0
     assert [event.message for event in watching.events if event.input] == ["does not exist yet"]
 
 
@@ -86,7 +88,7 @@ def test_rotation_loses_and_repeats_nothing(watch, log, lines, rotate, down):
         watching.start()
     watching.turn()
     assert held(watching) == [*range(15), *range(45)]
-    assert (watching.tally.flows, watching.told()) == (50 if down else 60, [])
+    assert (watching.stats.flows, watching.told()) == (50 if down else 60, [])
 
 
 def test_a_truncated_log_takes_its_header_from_a_copy_that_was_never_read(watch, log, lines):
@@ -137,7 +139,7 @@ def test_a_folder_is_read_in_order_of_time_and_without_its_other_files(
     log.with_name("loop").symlink_to(log.parent)
     watching = watch(log.parent)
     watching.turn()
-    assert (watching.tally.flows, watching.tally.late, watching.told()) == (60, 0, [])
+    assert (watching.stats.flows, watching.stats.late, watching.told()) == (60, 0, [])
 
 
 def test_an_archive_that_is_being_written_is_no_fault_but_a_damaged_one_is(
@@ -148,7 +150,7 @@ def test_an_archive_that_is_being_written_is_no_fault_but_a_damaged_one_is(
     append(path := log.with_name("conn.1.gz"), packed[:900])
     watching = watch(log.parent)
     watching.turn()
-    assert 0 < watching.tally.flows < 60
+    assert 0 < watching.stats.flows < 60
     watching.stop()
     append(path, packed[900:])
     watching.start().turn()
@@ -167,9 +169,9 @@ def test_logs_that_begin_alike_are_both_read(watch, log, lines):
     append(log.with_name("other.log"), header, records[0], *records[30:])
     watching = watch(log.parent)
     watching.stop()
-    assert watching.tally.flows == 61
+    assert watching.stats.flows == 61
     watching.start().turn()
-    assert watching.tally.flows == 0
+    assert watching.stats.flows == 0
 
 
 def test_a_log_that_is_written_anew_with_the_same_beginning_is_read_anew(watch, log, lines):
@@ -179,7 +181,7 @@ def test_a_log_that_is_written_anew_with_the_same_beginning_is_read_anew(watch, 
     watching.turn()
     log.write_bytes(b"".join([header, records[0], *records[30:35]]))
     watching.turn()
-    assert watching.tally.flows == 36
+    assert watching.stats.flows == 36
 
 
 def test_an_endless_line_is_told_of_and_passed(watch, log, lines):
@@ -187,7 +189,7 @@ def test_an_endless_line_is_told_of_and_passed(watch, log, lines):
     append(log, header, *records[:10], b"x" * (9 << 20), b"\n", *records[10:])
     watching = watch(log)
     watching.turn()
-    assert watching.tally.flows == 60
+    assert watching.stats.flows == 60
     assert ("unreadable", "raised") in watching.told()
 
 
@@ -198,7 +200,7 @@ def test_other_formats_resume_line_by_line(watch, log, text):
         append(log, line)
         watching.stop()
         watching.start()
-    assert len(watching.engine.history.flows) == 3
+    assert len(held(watching)) == 3
     assert ("malformed", "raised") not in watching.told()
 
 

@@ -9,7 +9,7 @@ from traffic import HOUR, beacon, browsing, flows, guessing, outside, port_scan,
 from watching import append, archive, zeek_lines
 
 import tocsin
-from tocsin.site import Review, Site, live
+from tocsin.site import Review, Site
 from tocsin.watch import _health, _watcher
 
 DAY = 24 * HOUR
@@ -31,7 +31,6 @@ def write(log):
 
 
 def test_kills_and_rotations_leave_the_incidents_of_detect(watch, tmp_path, log, monkeypatch):
-    monkeypatch.setattr(live, "JOURNAL_FLOWS", 250)
     traffic = (browsing(hours=40), beacon(n=200, every=700), port_scan(ports=30, gap=600))
     header, records = zeek_lines(tmp_path, *traffic, guessing(start=HOUR), port_scan(start=DAY))
     append(tmp_path / "whole.log", header, *records)
@@ -103,16 +102,13 @@ def test_what_detect_has_found_is_not_reported_again(watch, tmp_path, log, write
     assert_frame_equal(stored(watching.site).select(FIELDS), before.select(FIELDS))
 
 
-@pytest.mark.parametrize("journal", [0, 100_000])
-def test_settled_flows_that_come_again_count_once(watch, log, write, monkeypatch, journal):
-    monkeypatch.setattr(live, "JOURNAL_FLOWS", journal)
+def test_flows_that_come_again_count_once(watch, log, write):
     watching = watch(log)
     for part in (port_scan(), browsing(hours=80), port_scan()):
         write(part)
         watching.turn()
     watching.stop()
     assert stored(watching.site).filter(family="scan")["flows"].to_list() == [200]
-    assert ("late", "raised") in watching.told()
 
 
 def test_one_wild_clock_does_not_make_the_rest_late_or_hide_a_scan(watch, log, write):
@@ -122,7 +118,7 @@ def test_one_wild_clock_does_not_make_the_rest_late_or_hide_a_scan(watch, log, w
     watching.turn()
     write(port_scan(start=HOUR))
     watching.turn()
-    assert (watching.tally.late, [it["family"] for it in watching.reports]) == (0, ["scan"])
+    assert (watching.stats.late, [it["family"] for it in watching.reports]) == (0, ["scan"])
 
 
 def test_verdicts_take_effect_at_once(watch, log, write):
@@ -134,7 +130,7 @@ def test_verdicts_take_effect_at_once(watch, log, write):
     write(browsing(hours=1), odd(0), port_scan())
     watching.turn()
     with Site(watching.site) as site:
-        review = Review(site)  # the flows are only in the journal yet
+        review = Review(site)
         for question in review.questions(10).to_dicts():
             review.answer(question["id"], "webshell" if question["dst_port"] == 4444 else "benign")
         review.learn()
@@ -156,14 +152,18 @@ def test_a_quiet_sensor_does_not_rewrite_the_state(watch, log, write, monkeypatc
     watching = watch(log)
     watching.stop()
     watching.start()
-    store, written = watching.engine.site.store, []
-    put = store.put
-    monkeypatch.setattr(store, "put", lambda name, data: (written.append(data), put(name, data)))
+
+    def written():
+        store = watching.pipeline.site.store
+        rows = store.tuples("SELECT data FROM parts UNION ALL SELECT data FROM blobs")
+        return {data for (data,) in rows}
+
+    before = written()
     watching.turn()
-    assert not written
+    assert written() == before
     write(flows([HOUR], "10.0.0.7", "192.0.2.1", 443))
     watching.turn()
-    assert 0 < sum(map(len, written)) < len(store.get("pending flows")) / 10
+    assert 0 < sum(map(len, written() - before)) < sum(map(len, before)) / 10
 
 
 def test_retention_gives_space_back(watch, log, write, monkeypatch):
@@ -182,14 +182,14 @@ def test_retention_gives_space_back(watch, log, write, monkeypatch):
 def test_troubles_are_told_when_they_begin_and_end(watch, log, write, monkeypatch):
     write(browsing(n=10))
     watching = watch(log, silence=1000)
-    watching.engine.history.max_flows = 50
+    monkeypatch.setattr("tocsin.state.day.MAX_CHANNELS", 50)
     watching.turn()
     assert [event.kind for event in watching.events] == ["lag"]  # the flows are old
 
-    watching.tally.heard[str(log)] -= 2000
+    watching.stats.heard[str(log)] -= 2000
     watching.turn()
     watching.turn()
-    assert watching.tally.status().startswith("LAG | SILENT | 10 flows")
+    assert watching.stats.status().startswith("LAG | SILENT | 10 flows")
     append(log, b"not\ta\trecord\n")
     write(port_scan(start=DAY))
     watching.turn()
@@ -203,3 +203,4 @@ def test_troubles_are_told_when_they_begin_and_end(watch, log, write, monkeypatc
         ("evicted", "cleared"),
         ("malformed", "cleared"),
     ]
+    assert watching.stats.dropped >= 150

@@ -8,7 +8,7 @@ from traffic import beacon, browsing, guessing, port_scan, save
 
 from tocsin.api import detect
 from tocsin.web._app import create_app
-from tocsin.web._desk import Desk
+from tocsin.web._worker import Worker
 
 MARKUP = "<img src=x onerror=alert(1)>"
 
@@ -66,8 +66,8 @@ def open_client():
     """Gives a site's test client, which follows redirects and carries the token `secret`."""
 
     def open_client(site):
-        desk = stack.enter_context(closing(Desk(site)))
-        client = create_app(desk, "secret", 80).test_client()
+        worker = stack.enter_context(closing(Worker(site)))
+        client = create_app(worker, "secret", 80).test_client()
 
         def visit(path="/", form=None, headers=None, **query):
             return client.open(
@@ -79,7 +79,7 @@ def open_client():
                 follow_redirects=True,
             )
 
-        visit.desk = desk
+        visit.worker = worker
         return visit
 
     with ExitStack() as stack:

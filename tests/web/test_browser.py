@@ -12,7 +12,7 @@ from werkzeug.serving import make_server
 
 from tocsin.site import Site
 from tocsin.web._app import create_app
-from tocsin.web._desk import Desk
+from tocsin.web._worker import Worker
 
 CHROMIUM = shutil.which("chromium")
 PATIENCE = 120_000  # milliseconds; the first retraining may have to compile
@@ -33,9 +33,9 @@ def browser():
 
 @pytest.fixture
 def page(browser, site):
-    with closing(Desk(site)) as desk:
+    with closing(Worker(site)) as worker:
         server = make_server("127.0.0.1", 0, None, threaded=True)
-        server.app = create_app(desk, "secret", server.port)
+        server.app = create_app(worker, "secret", server.port)
         threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
         with closing(browser.new_context()) as context:
             context.set_default_timeout(PATIENCE)

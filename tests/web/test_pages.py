@@ -9,7 +9,7 @@ from traffic import HOUR, beacon, port_scan
 
 from tocsin.errors import InputError
 from tocsin.site import Review, Site, verdict_log
-from tocsin.web import _desk, _listing
+from tocsin.web import _listing, _worker
 
 SCANNER, BEACON, GUESSER = "10.0.0.66", "10.0.0.7", "10.0.0.8"
 
@@ -176,11 +176,11 @@ def test_an_unclear_family_is_refused_and_left_to_be_corrected(site, visit):
 @pytest.mark.parametrize("ending", ["another page", "idleness", "a kill"])
 def test_an_unfinished_batch_takes_effect(site, visit, open_client, monkeypatch, ending):
     if ending == "idleness":
-        monkeypatch.setattr(_desk, "IDLE_SECONDS", 0.01)
+        monkeypatch.setattr(_worker, "IDLE_SECONDS", 0.01)
     answer(visit, "benign")
     if ending == "idleness":
         deadline = time.monotonic() + 120
-        while visit.desk.sitting.unlearned and time.monotonic() < deadline:
+        while visit.worker.session.unlearned and time.monotonic() < deadline:
             time.sleep(0.02)
     else:
         visit(headers={"Tocsin-Stamp": "old"})  # a list in another window does not end the batch
@@ -188,9 +188,9 @@ def test_an_unfinished_batch_takes_effect(site, visit, open_client, monkeypatch,
     if ending == "another page":
         visit("/verdicts")
     elif ending == "a kill":
-        desk = open_client(site).desk
-        desk.prepare()
-        desk.do(lambda _: None)
+        worker = open_client(site).worker
+        worker.prepare()
+        worker.do(lambda _: None)
     assert status(site, SCANNER) == "closed"
 
 

@@ -13,7 +13,7 @@ from typing import Annotated
 import typer
 
 from tocsin.cli import _datasets, _detect, _evaluate, _flows, _reproduce, _site, _train, _watch
-from tocsin.cli._console import BAD_INPUT, INCOMPLETE, say
+from tocsin.cli._console import BAD_INPUT, INCOMPLETE, say, saying_notes
 from tocsin.errors import InputError
 from tocsin.memory import tune_allocators
 
@@ -74,7 +74,7 @@ def main(arguments: list[str] | None = None) -> None:
         if signal.getsignal(ending) != signal.SIG_IGN:  # as under nohup
             signal.signal(ending, lambda number, _: sys.exit(128 + number))
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), saying_notes():
             warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}")
             app(arguments, prog_name="tocsin")
     except InputError as error:

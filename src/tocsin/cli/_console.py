@@ -1,5 +1,6 @@
 """What commands say on stderr: progress, and the account of what was read."""
 
+import logging
 import shutil
 import sys
 import threading
@@ -20,11 +21,30 @@ FAILED_ON, BAD_INPUT, INCOMPLETE = 1, 2, 3
 CLEAR_LINE = "\r\x1b[K"
 
 _MOST_LISTED = 10
+_LABELS = {logging.WARNING: "warning: ", logging.ERROR: "incomplete: "}
 
 
 def say(message: str) -> None:
     clear = CLEAR_LINE if sys.stderr.isatty() else ""
     print(clear + printable(message), file=sys.stderr, flush=True)
+
+
+class _Notes(logging.Handler):
+    """Says what is logged. A record's `label` takes the place of the one for its level."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        say(getattr(record, "label", _LABELS.get(record.levelno, "")) + record.getMessage())
+
+
+@contextmanager
+def saying_notes() -> Iterator[None]:
+    logger, handler = logging.getLogger("tocsin"), _Notes()
+    logger.setLevel(logging.INFO)
+    logger.addHandler(handler)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
 
 
 @contextmanager
@@ -108,7 +128,7 @@ def _skipped(reports: list["ReadReport"]) -> str:
 
 
 def _account_for_one(source: "Source") -> None:
-    from tocsin.detection.wording import counted
+    from tocsin.wording import counted
 
     report = source.report
     read = f"read {report.records:,} {report.unit}"

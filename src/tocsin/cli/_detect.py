@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Exit, Option
 
 from tocsin.cli import _options as options
-from tocsin.cli._console import FAILED_ON, INCOMPLETE, account_for, progress, reading, say
+from tocsin.cli._console import FAILED_ON, INCOMPLETE, account_for, progress, reading
 from tocsin.cli._files import check_outputs, write_incidents, write_lines
 from tocsin.cli._options import Format, Severity
 from tocsin.errors import InputError
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     import polars as pl
 
     from tocsin.cluster import ClusterOptions
-    from tocsin.detection.engine import Engine
+    from tocsin.detection.pipeline import Pipeline
     from tocsin.flows import Inputs
 
 DEMO_HOSTS = 30
@@ -50,74 +50,76 @@ def detect(
     scratch: options.Scratch = None,
     ranges: Annotated[
         int | None,
-        Option(
-            metavar="N",
-            help="With --cluster: judge N ranges of time at once, to keep many workers busy. "
-            "Above 1, results near the cuts may differ a little. [default: 1]",
-        ),
+        Option(metavar="N", hidden=True, help="Has no effect."),
     ] = None,
 ) -> None:
     """Find incidents in captures, flow logs or tables."""
-    from tocsin.api import open_engine
+    from tocsin.api import open_pipeline
     from tocsin.cluster import ClusterOptions
     from tocsin.detection.inputs import open_for
     from tocsin.detection.record import SEVERITIES
-    from tocsin.detection.scores import Scores
+    from tocsin.detection.scores import check_scores_name, write_scores
 
     shared = ClusterOptions.given(cluster, scratch, ranges, site)
     level = sensitivity and sensitivity.value
-    with open_engine(model, site, config, local=local, allow=allow, sensitivity=level) as engine:
-        opened = open_for(engine.judge.model, inputs)
+    with open_pipeline(
+        model, site, config, local=local, allow=allow, sensitivity=level
+    ) as pipeline:
+        opened = open_for(pipeline.judge.model, inputs)
         names = [source.name for source in opened.sources]
         check_outputs([out, scores, report], [*names, model, config], site)
         if scores:
-            collected = Scores(engine.judge, names, scores)
-            engine.observers.append(collected.add)
-        incidents = _run_on(shared, engine, opened) if shared else _run(engine, opened)
-        news = engine.news(incidents)
+            check_scores_name(scores)
+            pipeline.keep_scores()
+        incidents = _run_on(shared, pipeline, opened) if shared else _run(pipeline, opened)
+        news = pipeline.news(incidents)
         incomplete = account_for(opened)
-        for note in engine.notes():
-            say(note)
+        pipeline.log_notes()
         write_incidents(incidents, format, out)
         if scores:
-            collected.write()
+            write_scores(pipeline.decisions(), names, scores)
         if report:
             from tocsin.outputs import write_report
 
             reports = [source.report for source in opened.sources]
-            write_report(incidents, report, reports=reports, passed_over=opened.passed_over)
-        engine.told()
+            notes = [it for it in (pipeline.assumption(), pipeline.blind_spot()) if it]
+            write_report(
+                incidents,
+                report,
+                reports=reports,
+                passed_over=opened.passed_over,
+                gaps=pipeline.gaps(),
+                notes=notes,
+            )
+        pipeline.notified()
     grave = SEVERITIES[SEVERITIES.index(fail_on.value) :] if fail_on else ()
     if any(severity in grave for severity in news["severity"]):
         raise Exit(FAILED_ON)
-    if incomplete:
+    if incomplete or pipeline.gaps():
         raise Exit(INCOMPLETE)
 
 
-def _run(engine: "Engine", opened: "Inputs") -> "pl.DataFrame":
-    def describe() -> str:
-        # The engine may keep up with the reading, or have to wait for all of it to be sorted.
-        total, taken = sum(source.report.flows for source in opened.sources), engine.history.taken
-        if taken and all(it.position == it.size for it in opened.sources if it.size):
-            return f"Judging: {taken:,} of {total:,}"
-        return reading(opened) + (", again, to sort them" if engine.restarted else "")
-
-    with progress(describe):
-        engine.read(opened.sources)
-        opened.require_records()
-        return engine.finish()
+def _run(pipeline: "Pipeline", opened: "Inputs") -> "pl.DataFrame":
+    with progress(lambda: reading(opened)):
+        pipeline.read(opened.sources)
+    return _finish(pipeline, opened)
 
 
-def _run_on(shared: "ClusterOptions", engine: "Engine", opened: "Inputs") -> "pl.DataFrame":
+def _run_on(shared: "ClusterOptions", pipeline: "Pipeline", opened: "Inputs") -> "pl.DataFrame":
     from tocsin.cluster import connect
     from tocsin.cluster.detection import Detection
 
     with connect(shared) as cluster:
-        detection = Detection(cluster, engine, opened)
+        detection = Detection(cluster, pipeline, opened)
         with progress(detection.describe):
             detection.run()
+    return _finish(pipeline, opened)
+
+
+def _finish(pipeline: "Pipeline", opened: "Inputs") -> "pl.DataFrame":
     opened.require_records()
-    return engine.finish()
+    with progress(lambda: f"Judging {pipeline.stats['taken']:,} flows"):
+        return pipeline.finish()
 
 
 def demo(

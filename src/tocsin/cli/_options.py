@@ -104,7 +104,7 @@ Local = Annotated[
         "--local",
         metavar="NETWORK",
         help="A local network; repeat it or use commas. By default the private ranges and what "
-        "the sensor marks as local.",
+        "the sensor or the traffic shows to be local.",
     ),
 ]
 Allow = Annotated[

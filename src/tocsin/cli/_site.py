@@ -90,10 +90,10 @@ def review(
 
         return serve(site, port=port, announce=lambda line: write_lines([line]))
 
-    from tocsin.detection.wording import counted
     from tocsin.outputs import terminal
     from tocsin.site import Review, Site, verdict_log
     from tocsin.site.sheet import export_questions, import_answers
+    from tocsin.wording import counted
 
     with Site(site) as opened:
         if listing:

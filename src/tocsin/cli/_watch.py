@@ -21,7 +21,7 @@ from tocsin.memory import tune_allocators
 if TYPE_CHECKING:
     import polars as pl
 
-    from tocsin.site import SiteEngine
+    from tocsin.site import SitePipeline
     from tocsin.watch import Event
 
 PATIENCE = 5  # seconds to wait for a run that is using the site, such as the one just stopped
@@ -64,7 +64,7 @@ def watch(
     with ExitStack() as stack:
         stopped = stack.enter_context(_stopping())
 
-        from tocsin.api import open_engine
+        from tocsin.api import open_pipeline
         from tocsin.watch import Watcher, serving_metrics
 
         def tell(event: "Event") -> None:
@@ -73,13 +73,13 @@ def watch(
                 events([event.to_json()])
 
         level = sensitivity and sensitivity.value
-        opened = open_engine(
+        opened = open_pipeline(
             model, site, config, patience=PATIENCE, local=local, allow=allow, sensitivity=level
         )
         with progress(lambda: "Starting"):
             watcher = Watcher(
                 inputs,
-                cast("SiteEngine", stack.enter_context(opened)),
+                cast("SitePipeline", stack.enter_context(opened)),
                 lambda incidents: alerts(_lines(incidents, format, out)),
                 tell,
                 silence=silence,
@@ -90,14 +90,14 @@ def watch(
             alerts = stack.enter_context(appending(out))
             events = stack.enter_context(appending(health)) if health else None
             if metrics:
-                say(f"Metrics: {stack.enter_context(serving_metrics(metrics, watcher.tally))}")
+                say(f"Metrics: {stack.enter_context(serving_metrics(metrics, watcher.stats))}")
             watcher.start()
-        say(f"Watching {', '.join(watcher.tally.heard)}.")
-        with progress(watcher.tally.status, every=STATUS_SECONDS):
+        say(f"Watching {', '.join(watcher.stats.heard)}.")
+        with progress(watcher.stats.status, every=STATUS_SECONDS):
             watcher.run(stopped, once=once)
-    say(f"Stopped: {watcher.tally.summary()}.")
+    say(f"Stopped: {watcher.stats.summary()}.")
     # A service that was told to stop has not failed, whatever it met on its way.
-    if watcher.tally.incomplete and not stopped():
+    if watcher.stats.incomplete and not stopped():
         raise Exit(INCOMPLETE)
 
 

@@ -27,7 +27,6 @@ _OWN_PROCESS_GROUP = "import os\nif hasattr(os, 'setpgrp'): os.setpgrp()"
 class ClusterOptions:
     address: Any  # a scheduler's address, "local", or a `distributed.Client`
     scratch: str | os.PathLike[str] | None = None
-    ranges: int = 1
 
     @classmethod
     def given(
@@ -49,14 +48,13 @@ class ClusterOptions:
             raise InputError("--cluster: needs Dask; in Tocsin's source, pip install '.[cluster]'")
         if address == "":
             raise InputError("--cluster: needs a scheduler's address, or `local`")
-        return cls(address, scratch, ranges or 1)
+        return cls(address, scratch)
 
 
 @dataclass
 class Cluster:
     tasks: Tasks
     scratch: Scratch
-    ranges: int
 
 
 @contextmanager
@@ -74,7 +72,7 @@ def connect(options: ClusterOptions) -> Iterator[Cluster]:
             tasks.turn(timeout=0.2)
         _limit_threads(client)
         _check_workers(client, name, scratch)
-        yield Cluster(tasks, scratch, options.ranges)
+        yield Cluster(tasks, scratch)
 
 
 def _remote(address: str) -> Any:

@@ -5,9 +5,9 @@ from contextlib import contextmanager
 
 import polars as pl
 
-from tocsin.cluster._connection import Cluster, ClusterOptions, connect
-from tocsin.cluster._reading import Reading, Run
-from tocsin.cluster._scratch import Put
+from tocsin.cluster._connection import ClusterOptions, connect
+from tocsin.cluster._reading import Reading
+from tocsin.cluster._scratch import Blob, Put
 from tocsin.flows import Inputs, Source
 
 
@@ -20,30 +20,25 @@ def read_on(options: ClusterOptions | None, inputs: Inputs, *, statistics: bool)
     with connect(options) as cluster:
         reading = Reading(cluster, inputs, _as_it_is, statistics=statistics)
         inputs.sources = [
-            _Fetched(source, place, reading, cluster) if place in reading.places else source
+            _Fetched(source, place, reading) if place in reading.places else source
             for place, source in enumerate(inputs.sources)
         ]
         yield
 
 
-def _as_it_is(batch: pl.DataFrame, name: str, put: Put) -> list[Run]:
-    return [Run([put(batch)])]
+def _as_it_is(batch: pl.DataFrame, name: str, put: Put) -> Blob:
+    return put(batch)
 
 
 class _Fetched(Source):
-    def __init__(self, source: Source, place: int, reading: Reading, cluster: Cluster) -> None:
+    def __init__(self, source: Source, place: int, reading: Reading) -> None:
         super().__init__(source.name, source._stored, source.report.format)
         self.labelled = source.labelled
-        self._place, self._reading, self._cluster = place, reading, cluster
+        self._place, self._reading = place, reading
 
     @property
     def position(self) -> int:
         return (self.size or 0) * (self._place in self._reading.settled)
 
     def batches(self, *, statistics: bool = False) -> Iterator[pl.DataFrame]:
-        reading, tasks = self._reading, self._cluster.tasks
-        tasks.run(until=lambda: self._place in reading.settled)
-        vars(self.report).update(vars(reading.accounts[self._place].report))
-        for run in reading.settled[self._place]:
-            tasks.turn()
-            yield from map(self._cluster.scratch.get, run.blocks)
+        return self._reading.batches(self._place, self.report)

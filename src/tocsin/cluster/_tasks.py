@@ -28,11 +28,7 @@ class _Task:
 
 
 class Tasks:
-    """Submits no more tasks than there are threads.
-
-    A worker with a queue of its own would start on it the moment a task ends, and the sequential
-    stage, whose next task only then becomes known, would wait behind it every time.
-    """
+    """Submits no more tasks than there are threads, so that inputs are finished in order."""
 
     def __init__(self, client: Any, name: str) -> None:
         self._client, self._name = client, name

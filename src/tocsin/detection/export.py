@@ -6,21 +6,21 @@ import polars as pl
 
 from tocsin.detection.inputs import as_records
 from tocsin.detection.settings import Settings
-from tocsin.detection.training import with_context
+from tocsin.features.context import with_context
 from tocsin.features.matrix import flow_features
 from tocsin.flows import FLOW_SCHEMA, Source
 
 
 def with_features(sources: Sequence[Source], local: Sequence[str]) -> Iterator[pl.DataFrame]:
-    """The flows come as they settle, so each carries its `input` and `row`."""
+    """The flows come in order of their ends, so each carries its `input` and `row`."""
     statistics = pl.Schema()
     if any(source.report.format == "capture" for source in sources):
         from tocsin.flows.capture import STATISTICS_SCHEMA as statistics
-    schema = pl.Schema({"input": pl.String(), "row": pl.Int64(), **FLOW_SCHEMA, **statistics})
+    schema = pl.Schema({"input": pl.Categorical(), "row": pl.Int64(), **FLOW_SCHEMA, **statistics})
     records = (
         as_records(batch, source.name).match_to_schema(schema, missing_columns="insert")
         for source in sources
         for batch in source.batches(statistics=True)
     )
-    for flows in with_context(records, Settings().overridden(local=list(local))):
+    for flows in with_context(records, Settings().overridden(local=list(local)).local):
         yield flows.select(*schema).hstack(flow_features(flows))

@@ -1,70 +1,85 @@
-"""Put the ledger's pieces together as incidents, and give their reasons."""
+"""Make incident records of triaged findings, and give their reasons."""
 
-import hashlib
-from typing import Any
+import json
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
+import numpy as np
 import polars as pl
 
-from tocsin.detection import ledger as tables
-from tocsin.detection import wording
-from tocsin.detection.behaviours import BEHAVIOURS, Summary
-from tocsin.detection.ledger import Ledger
-from tocsin.detection.members import ANSWERED, DESTINATIONS, SERVICES, SOURCES, Members, summarise
-from tocsin.detection.model import Model
+from tocsin import wording
+from tocsin.detection.findings import (
+    ANSWERED,
+    DESTINATION,
+    PORT,
+    ROLES,
+    SAMPLE_FLOWS,
+    SOURCE,
+    Details,
+)
+from tocsin.detection.judge import Judge
 from tocsin.detection.record import EVIDENCE_SCHEMA, INCIDENT_SCHEMA, SEVERITIES
-from tocsin.features.timeline import DAY
-from tocsin.features.traits import DIRECTIONS
+from tocsin.detection.signals import MODEL, MODEL_SIGNALS, NOVELTY, VERDICT
+from tocsin.detectors import DETECTORS, Summary
+from tocsin.features.fields import DIRECTIONS, derive
+from tocsin.features.timeline import MINUTE
+from tocsin.kernels.groups import group_by
 
-QUIET_GAP = DAY
+TOP = 5
+_FEW_FLOWS = 5  # of another signal than the main one are not worth a sentence
+# A destination or service that joins an incident this long after the rest gets a sentence of its
+# own, up to so many sentences.
+_EPISODE_GAP, _MOST_EPISODES = 30 * MINUTE, 3
 
 # Signals that give the same reason share one sentence.
 _TOPICS = {
-    name: next(other.name for other in BEHAVIOURS.values() if other.reason is it.reason)
-    for name, it in BEHAVIOURS.items()
+    name: next(other.name for other in DETECTORS.values() if other.reason is it.reason)
+    for name, it in DETECTORS.items()
+}
+_MODELS_CLAIMS = {
+    MODEL: "resembled {family} traffic in the model's training data",
+    NOVELTY: "resembled none of the benign traffic that the model knows",
+    VERDICT: "resembled traffic that a verdict on this site called an attack",
 }
 
 Row = dict[str, Any]
 
 
-def number_incidents(pieces: pl.DataFrame) -> pl.DataFrame:
-    """Add `id`, shared by pieces with the same incident key and no quiet gap between them."""
-    first, last = (pl.col(name).dt.epoch("s").fill_null(0) for name in ("first", "last"))
-    begins = (first - last.cum_max().shift().over("incident") > QUIET_GAP).fill_null(True)
-    pieces = pieces.sort("incident", "first").with_columns(number=begins.cum_sum())
-    starts = pieces.group_by("number").agg(pl.first("incident"), day=first.min() // int(DAY))
-    ids = {
-        number: hashlib.sha256(f"{key} {day}".encode()).hexdigest()[:9]
-        for number, key, day in starts.iter_rows()
-    }
-    # The letter keeps spreadsheets from taking an id for a number.
-    named = pl.col("number").replace_strict(ids, return_dtype=pl.String)
-    return pieces.with_columns(id="t" + named).drop("number")
+class Entities(NamedTuple):
+    number: int | None
+    top: list[str]  # the busiest few
 
 
-def describe_incidents(pieces: pl.DataFrame, ledger: Ledger, model: Model) -> pl.DataFrame:
-    """Make one record of the pieces that share an `id`, most urgent first."""
-    pieces = tables.strongest_first(pieces)
-    pieces = pieces.with_columns(topic=pl.col("signal").replace(_TOPICS))
-    owners = pieces.select("piece", "id")
-    members = ledger["members"]
-    evidence = ledger["evidence"].join(owners, "piece")
-    evidence = evidence.sort("level", "rank", "end", "row", descending=[True, True, False, False])
+def describe_incidents(findings: pl.DataFrame, details: Details, judge: Judge) -> pl.DataFrame:
+    """Make one record of the findings that share an `incident`, most urgent first."""
+    if (findings := findings.filter(pl.col("flows") > 0)).is_empty():
+        return INCIDENT_SCHEMA.to_frame()
+    findings = findings.sort("level", "score", "flows", "key", descending=True)
+    findings = _with_episodes(findings.with_columns(topic=pl.col("signal").replace(_TOPICS)))
+    entities = details.entities_of(findings["id"])
+    owners = findings.select("incident", "signal", "level", "score", finding="id")
+    samples = details.samples_of(findings["id"]).join(owners, "finding")
+    samples = samples.sort(
+        "level", "score", "ts", "fingerprint", descending=[True, True, False, False]
+    )
+    departures = _departures(samples, judge)
+
     reasons: dict[str, list[str]] = {}
-    parts = _summed(pieces, members, "id", "topic")
-    soft = evidence.filter(~pl.col("signal").is_in(list(BEHAVIOURS))).unique("id", keep="first")
-    departures = dict(zip(soft["id"], model.explain(soft), strict=True))
+    main: dict[str, str] = {}  # each incident's strongest signal
+    parts = _summed(findings, entities, "incident", "topic", "episode")
     for part in parts:
-        if part["id"] in reasons and part["flows"] < 5:
-            continue  # too few to be worth a sentence of their own
-        reasons.setdefault(part["id"], []).append(_reason(part, departures.get(part["id"], "")))
-
-    samples = evidence.group_by("id").head(tables.EVIDENCE_FLOWS).sort("ts", "input", "row")
-    flow = pl.struct(pl.col(name).cast(dtype) for name, dtype in EVIDENCE_SCHEMA.items())
-    samples = samples.group_by("id").agg(evidence=flow)
-    wholes = parts if len(parts) == len(reasons) else _summed(pieces, members, "id")
+        id = part["incident"]
+        if main.setdefault(id, part["signal"]) == part["signal"] or part["flows"] >= _FEW_FLOWS:
+            reasons.setdefault(id, []).append(_reason(part, departures.get(id, "")))
+    wholes = parts if len(parts) == len(reasons) else _summed(findings, entities, "incident")
     schema = {name: dtype for name, dtype in INCIDENT_SCHEMA.items() if name != "evidence"}
-    records = pl.DataFrame([_record(whole, reasons[whole["id"]]) for whole in wholes], schema)
-    return by_urgency(records.join(samples, "id", "left"))
+    records = pl.DataFrame([_record(it, reasons[it["incident"]]) for it in wholes], schema)
+
+    samples = samples.group_by(id="incident").head(SAMPLE_FLOWS).sort("ts", "input", "row")
+    samples = samples.group_by("id").agg(evidence=pl.struct(*EVIDENCE_SCHEMA))
+    return by_urgency(
+        records.join(samples, "id", "left").with_columns(pl.col("evidence").fill_null([]))
+    )
 
 
 def by_urgency(incidents: pl.DataFrame) -> pl.DataFrame:
@@ -72,35 +87,83 @@ def by_urgency(incidents: pl.DataFrame) -> pl.DataFrame:
     return incidents.sort(severity, "score", "flows", "id", descending=True)
 
 
-def _summed(pieces: pl.DataFrame, members: pl.DataFrame, *by: str) -> list[Row]:
-    """Add up the pieces of each group. Each kind of member gets its count and its busiest few."""
-    pieces = pieces.with_columns(group=pl.first("piece").over(by))
-    sums = pieces.group_by("group", maintain_order=True).agg(pl.first("id"), *tables.totals())
-    nobody = dict.fromkeys((SOURCES, DESTINATIONS, SERVICES, ANSWERED), Members(None, []))
-    rows = {row["group"]: row | {"members": nobody.copy()} for row in sums.to_dicts()}
-    grouped = members.join(pieces.select("piece", "group"), "piece")
-    for group, kind, found in summarise(grouped.drop("piece").rename({"group": "piece"})):
-        rows[group]["members"][kind] = found
+def _with_episodes(findings: pl.DataFrame) -> pl.DataFrame:
+    topic = ("incident", "topic")
+    began = pl.col("first").dt.epoch("s").min().over(*topic, "scope_destination", "scope_service")
+    episode = (pl.col("began").diff() > _EPISODE_GAP).fill_null(False).cum_sum().cast(pl.Int64)
+    episode = pl.max_horizontal(episode, episode.max() - _MOST_EPISODES + 1)
+    return findings.with_columns(began=began).with_columns(
+        episode=episode.over(topic, order_by="began")
+    )
+
+
+def _departures(samples: pl.DataFrame, judge: Judge) -> dict[str, str]:
+    """For each of the model's incidents, what is unusual about its strongest sample."""
+    clearest = samples.filter(pl.col("signal").is_in(MODEL_SIGNALS)).unique(
+        "incident", keep="first"
+    )
+    if clearest.is_empty():
+        return {}
+    explanations = judge.model.explain(derive(clearest, judge.settings.local))
+    return dict(zip(clearest["incident"], explanations, strict=True))
+
+
+def _summed(findings: pl.DataFrame, entities: pl.DataFrame, *by: str) -> list[Row]:
+    """Add up the findings of each group, which come strongest first."""
+    findings = findings.with_columns(group=pl.first("id").over(by))
+    sums = findings.group_by("group", maintain_order=True).agg(
+        pl.first("incident", "signal", "family", "level", "measures", "direction"),
+        pl.when(pl.col("proto").n_unique() == 1).then(pl.first("proto")),
+        pl.sum("flows", "failed", "sent"),
+        pl.col("packets", "bytes").sum().replace(0, None),
+        pl.min("first"),
+        pl.max("last", "score"),
+    )
+    nobody = dict.fromkeys(ROLES, Entities(None, []))
+    rows = {row["group"]: row | nobody for row in sums.to_dicts()}
+    grouped = entities.join(findings.select("group", finding="id"), "finding")
+    for group, role, found in _busiest(grouped):
+        rows[group][role] = found
     return list(rows.values())
 
 
-def _record(whole: Row, reasons: list[str]) -> Row:
-    (sources, top_sources), (destinations, top_destinations), (ports, services), (opened, open_) = (
-        whole["members"].values()
+def _busiest(entities: pl.DataFrame) -> Iterator[tuple[int, str, Entities]]:
+    """For each group and role, how many entities there are and which are the busiest."""
+    entities = entities.rechunk().with_columns(
+        list=pl.col("group") ^ pl.col("role").to_physical().cast(pl.UInt64)
     )
+    same = group_by(entities["list"], entities["name"].hash())
+    flows = same.reduced(np.add, entities["flows"].to_numpy())
+    entities = entities[same.first].with_columns(flows=flows)
+    lists = group_by(entities["list"])
+    # Only entities as busy as the last of the top few can be among them, and their text decides.
+    least = np.full(len(lists.first), np.iinfo(np.int64).max)
+    busiest = lists.lowest(-flows, depth=TOP)
+    np.minimum.at(least, lists.of[busiest], flows[busiest])
+    rivals = entities.with_columns(list=lists.of).filter(flows >= least.take(lists.of))
+    rivals = rivals.sort("flows", "name", descending=[True, False])
+    top = rivals.group_by("list").agg(pl.first("group", "role"), pl.col("name").head(TOP))
+    sizes = lists.sizes.tolist()
+    for at, group, role, names in top.iter_rows():
+        yield group, role, Entities(sizes[at], [it for it in names if it])
+
+
+def _record(whole: Row, reasons: list[str]) -> Row:
+    (sources, top_sources), (destinations, top_destinations) = whole[SOURCE], whole[DESTINATION]
+    (ports, services), (answered, answering) = whole[PORT], whole[ANSWERED]
     top_ports = [int(it.partition("/")[0]) for it in services if "/" in it]
-    if opened and whole["signal"] in ("port-scan", "sweep", "scattered-scan"):
-        examples = wording.listed(open_[:3])
-        answered = wording.counted(opened, "target")
+    if answered:
+        examples, targets = wording.listed(answering[:3]), wording.counted(answered, "target")
         reasons = [
             *reasons,
-            f"{answered} answered{', among them' if opened > 3 else ':'} {examples}.",
+            f"{targets} answered{', among them' if answered > 3 else ':'} {examples}.",
         ]
     return whole | {
+        "id": whole["incident"],
         "revision": 1,
         "status": "open",
         "severity": SEVERITIES[whole["level"]],
-        "score": round(whole["rank"], 4),
+        "score": round(whole["score"], 4),
         "src_ip": top_sources[0] if sources == 1 else None,
         "dst_ip": top_destinations[0] if destinations == 1 else None,
         "dst_port": top_ports[0] if ports == 1 and top_ports else None,
@@ -118,37 +181,29 @@ def _record(whole: Row, reasons: list[str]) -> Row:
 
 
 def _reason(part: Row, departures: str) -> str:
-    def phrase(kind: int, noun: str) -> str:
-        number, top = part["members"][kind]
+    def phrase(role: str, noun: str) -> str:
+        number, top = part[role]
         return top[0] if number == 1 and top else wording.counted(number or 0, noun)
 
     seconds = (part["last"] - part["first"]).total_seconds() if part["first"] else 0
     it = Summary(
-        phrase(SOURCES, "host"),
-        phrase(DESTINATIONS, "host"),
-        phrase(
-            SERVICES,
-            "port" if any("/" in it for it in part["members"][SERVICES].top) else "protocol",
-        ),
+        phrase(SOURCE, "host"),
+        phrase(DESTINATION, "host"),
+        phrase(PORT, "port" if any("/" in it for it in part[PORT].top) else "protocol"),
         part["flows"],
         part["failed"],
         f"in {wording.duration(seconds)}" if seconds >= 1 else "within a second",
         part["packets"] or part["flows"],
         part["bytes"] or 0,
         part["sent"],
-        part["amount"],
-        part["detail"],
+        json.loads(part["measures"]),
     )
-    if part["signal"] in BEHAVIOURS:
-        return BEHAVIOURS[part["signal"]].reason(it)
+    if part["signal"] in DETECTORS:
+        return DETECTORS[part["signal"]].reason(it)
     subject = wording.counted(it.flows, "row")
     if part["direction"] is not None:
         subject = wording.counted(it.flows, "flow")
         subject += f" from {it.source} to {it.destination} on {it.service}"
-    claim = {
-        "model": f"resembled {part['family']} traffic in the model's training data",
-        "novelty": "resembled none of the benign traffic that the model knows",
-        "verdict": "resembled traffic that a verdict on this site called an attack",
-    }[part["signal"]]
+    claim = _MODELS_CLAIMS[part["signal"]].format(family=part["family"])
     example = f" In the clearest case, {departures}." if departures else ""
-    return f"{subject} {claim}, with a score of up to {part['rank']:.2f}.{example}"
+    return f"{subject} {claim}, with a score of up to {part['score']:.2f}.{example}"

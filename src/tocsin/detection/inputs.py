@@ -4,7 +4,7 @@ from collections.abc import Generator, Iterable
 
 import polars as pl
 
-from tocsin.detection import wording
+from tocsin import wording
 from tocsin.detection.model import Model
 from tocsin.errors import InputError
 from tocsin.flows import Inputs, Paths, Source, open_inputs
@@ -40,4 +40,4 @@ def as_records(batch: pl.DataFrame, name: str, model: Model | None = None) -> pl
         if "label" in batch:
             unknown["label"] = pl.col("label")
         batch = batch.select(**unknown, row="row", features=pl.struct(model.columns))
-    return batch.with_columns(input=pl.lit(name))
+    return batch.with_columns(input=pl.lit(name, pl.Categorical))

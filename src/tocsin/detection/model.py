@@ -1,4 +1,4 @@
-"""A fitted model, with what the engine must know to use it."""
+"""A fitted model, with what the pipeline must know to use it."""
 
 import secrets
 from dataclasses import asdict, dataclass, field
@@ -8,16 +8,23 @@ from typing import Any, Literal
 import numpy as np
 import polars as pl
 
-from tocsin.detection import model_file, wording
+from tocsin import wording
+from tocsin.detection import model_file
 from tocsin.errors import InputError
 from tocsin.features import services
-from tocsin.features.matrix import flow_features
-from tocsin.features.traits import INTERNAL
+from tocsin.features.fields import INTERNAL
+from tocsin.features.matrix import FLOW_INPUTS, flow_features
 from tocsin.files import replacing
+from tocsin.kernels.arrays import Keys
 from tocsin.kernels.detector import Detector
 from tocsin.kernels.groups import group_by
 
 BUILT_IN = Path(__file__).with_name("builtin.safetensors")
+
+# What `muted` reads besides the port.
+MUTING_FIELDS = ("direction", "popular", "outsider", "housekeeping", "midstream", "asks", "failed")
+_MOST_REMEMBERED = 1 << 18  # rows
+_SEED = secrets.randbits(64)  # so that no sender can choose rows that pass for each other
 
 
 @dataclass
@@ -37,6 +44,10 @@ class Model:
 
     scorer: Any
     about: Description
+    # For each shift, the hashes of rows that have been assessed, and what was found.
+    _remembered: dict[float, tuple[Keys, pl.DataFrame]] = field(
+        default_factory=dict, init=False, repr=False
+    )
 
     @classmethod
     def load(cls, path: "str | Path | Model | None" = None) -> "Model":
@@ -115,9 +126,9 @@ class Model:
 
     def assess(self, records: pl.DataFrame, shift: float = 0.0) -> pl.DataFrame:
         """For each record: attack, family, score, unknown, and whether verdicts decided it."""
-        features = self.features(records)
         if self.adapts:
-            return self._assess_distinct(features, self.muted(records), shift)
+            return self._assess_distinct(records, shift)
+        features = self.features(records)
         classes = np.asarray(self.scorer.classes_)
         odds = np.array(self.scorer.predict_proba(features), np.float64)
         benign = classes == self.about.benign_label
@@ -131,15 +142,24 @@ class Model:
             }
         ).with_columns(unknown=False, taught=False)
 
-    def _assess_distinct(
-        self, features: pl.DataFrame, muted: np.ndarray | None, shift: float
-    ) -> pl.DataFrame:
+    def _assess_distinct(self, records: pl.DataFrame, shift: float) -> pl.DataFrame:
         """Scans and floods repeat one row many times over, and it need be judged only once."""
-        muted = np.zeros(len(features), np.bool_) if muted is None else muted
-        alike = group_by(features.hash_rows(secrets.randbits(64)), muted.astype(np.uint64))
-        found = self.scorer.assess(features[alike.first], shift, muted[alike.first])
-        family = pl.col("family").cast(pl.String)
-        return found.select("attack", family, "score", "unknown", "taught").rechunk()[alike.of]
+        muted = self.muted(records)
+        muted = np.zeros(len(records), np.bool_) if muted is None else muted
+        given = records.select("features" if self.about.kind == "table" else FLOW_INPUTS)
+        coded = given.with_columns(pl.selectors.categorical().to_physical(), muted=muted)
+        keys = coded.hash_rows(_SEED).to_numpy()
+        known, opinions = self._remembered.get(shift, (keys[:0], pl.DataFrame()))
+        if len(known) > _MOST_REMEMBERED:
+            known, opinions = keys[:0], pl.DataFrame()
+        distinct = group_by(np.r_[known, keys])
+        if len(new := distinct.first[len(known) :] - len(known)):
+            found = self.scorer.assess(self.features(given[new]), shift, muted[new])
+            family = pl.col("family").cast(pl.String).cast(pl.Categorical)
+            found = found.select("attack", family, "score", "unknown", "taught")
+            opinions = pl.concat([opinions, found], rechunk=True) if len(known) else found.rechunk()
+            self._remembered[shift] = np.r_[known, keys[new]], opinions
+        return opinions[distinct.of[len(known) :]]
 
     def explain(self, records: pl.DataFrame) -> list[str]:
         """For each record, the ways in which it differs most from benign traffic."""

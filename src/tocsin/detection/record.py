@@ -1,4 +1,4 @@
-"""The incident record: what the engine reports and every output format renders."""
+"""The incident record: what the pipeline reports and every output format renders."""
 
 import polars as pl
 
@@ -17,13 +17,23 @@ EVIDENCE_SCHEMA = pl.Schema(
     }
 )
 
+# What the rest of its day's traffic said of a flow's ends.
+PLACEMENT = {"direction": pl.UInt8(), "outsider": pl.Boolean(), "popular": pl.Boolean()}
+
+# A flow as a site stores it, to ask about and to learn from. A row of a table also has `features`.
+RECORD_SCHEMA = pl.Schema(
+    {"input": pl.String(), "row": pl.Int64(), "fingerprint": pl.UInt64(), **FLOW_SCHEMA}
+    | PLACEMENT
+    | {"detector": pl.String()}  # the one that claimed it, if any
+)
+
 INCIDENT_SCHEMA = pl.Schema(
     {
         "id": pl.String(),  # stays the same as the incident grows
         "revision": pl.Int64(),  # rises whenever the incident changes
         "status": pl.String(),  # open, confirmed, or closed by a benign verdict
         "family": pl.String(),  # one of FAMILIES, or a name from training labels or verdicts
-        "signal": pl.String(),  # what raised it: a behaviour's name, model, novelty or verdict
+        "signal": pl.String(),  # what raised it: a detector's name, model, novelty or verdict
         "severity": pl.String(),  # one of SEVERITIES
         "score": pl.Float64(),  # a ranking, 0 to 1
         "src_ip": pl.String(),  # this and the next three are null where there are many
@@ -36,7 +46,7 @@ INCIDENT_SCHEMA = pl.Schema(
         "flows": pl.Int64(),
         "packets": pl.Int64(),
         "bytes": pl.Int64(),
-        "sources": pl.Int64(),  # distinct addresses; an estimate where there are thousands
+        "sources": pl.Int64(),  # distinct addresses
         "destinations": pl.Int64(),
         "ports": pl.Int64(),
         "top_sources": pl.List(pl.String()),  # the busiest few

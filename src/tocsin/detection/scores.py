@@ -1,50 +1,47 @@
-"""One score for each flow or row, in the order of the input."""
+"""Writing one score for each flow or row, in the order of the input."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import polars as pl
 
-from tocsin.detection.frames import put_aside
-from tocsin.detection.judgement import Judge
 from tocsin.errors import InputError
 from tocsin.files import replacing, temporary_folder
 from tocsin.flows import write_flows
+from tocsin.frames import put_aside
+
+SCORE_COLUMNS = ("input", "row", "attack", "family", "score", "unknown")
 
 _BLOCK = 500_000
 _JSON = (".jsonl", ".ndjson", ".json")
 
 
-class Scores:
-    """Collects decided flows, which settle in no useful order, in a private temporary folder."""
+def check_scores_name(path: Path) -> None:
+    if path.suffix.lower() not in (".csv", ".parquet", *_JSON):
+        raise InputError(f"{path}: the name must end in .csv, .parquet or .jsonl")
 
-    def __init__(self, judge: Judge, inputs: list[str], path: Path) -> None:
-        if path.suffix.lower() not in (".csv", ".parquet", *_JSON):
-            raise InputError(f"{path}: the name must end in .csv, .parquet or .jsonl")
-        self._judge, self._path = judge, path
-        self._places = {name: place for place, name in enumerate(inputs)}
-        self._folder = temporary_folder()
-        self._blocks: dict[tuple[int, int], list[Path]] = {}
-        self._files = 0
 
-    def add(self, decided: pl.DataFrame) -> None:
-        blocks = self._judge.scores(decided).group_by("input", pl.col("row") // _BLOCK)
-        for (name, block), scores in blocks:
-            self._files += 1
-            path = Path(self._folder.name, str(self._files))
-            put_aside(scores, path)
-            self._blocks.setdefault((self._places[name], block), []).append(path)
+def write_scores(decisions: Iterable[pl.DataFrame], inputs: list[str], path: Path) -> None:
+    """Write CSV, Parquet or JSON lines, as the name ends."""
+    batches = _in_order(decisions, inputs)
+    if path.suffix.lower() not in _JSON:
+        write_flows(batches, path)
+        return
+    with replacing(path) as draft, draft.open("wb") as file:
+        for batch in batches:
+            batch.write_ndjson(file)
 
-    def batches(self) -> Iterator[pl.DataFrame]:
-        with self._folder:
-            for _, paths in sorted(self._blocks.items()):
-                yield pl.concat(pl.read_ipc(path.read_bytes()) for path in paths).sort("row")
 
-    def write(self) -> None:
-        """Write CSV, Parquet or JSON lines, as the name ends."""
-        if self._path.suffix.lower() not in _JSON:
-            write_flows(self.batches(), self._path)
-            return
-        with replacing(self._path) as draft, draft.open("wb") as file:
-            for batch in self.batches():
-                batch.write_ndjson(file)
+def _in_order(decisions: Iterable[pl.DataFrame], inputs: list[str]) -> Iterator[pl.DataFrame]:
+    """Readers that pair records, and records without a time, leave rows out of order."""
+    places = {name: place for place, name in enumerate(inputs)}
+    blocks: dict[tuple[int, int], list[Path]] = {}
+    with temporary_folder() as folder:
+        for number, decided in enumerate(decisions):
+            grouped = decided.select(SCORE_COLUMNS).group_by("input", pl.col("row") // _BLOCK)
+            for (name, block), scores in grouped:
+                path = Path(folder, f"{number}-{places[name]}-{block}")
+                put_aside(scores, path)
+                blocks.setdefault((places[name], block), []).append(path)
+        for _, paths in sorted(blocks.items()):
+            yield pl.concat(pl.read_ipc(path.read_bytes()) for path in paths).sort("row")

@@ -1,89 +1,99 @@
 """What a site can tell Tocsin about itself."""
 
+import re
 import tomllib
-from collections.abc import Iterable
-from dataclasses import dataclass, fields, replace
+from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Literal, TypeVar
 
+import msgspec
 import numpy as np
 import polars as pl
 
+from tocsin.detectors import DETECTORS, Detector
 from tocsin.errors import InputError
 from tocsin.features.networks import Addresses, parse_network
 
-# For each sensitivity: the factor on the behaviours' thresholds, and the shift of the log-odds.
+# For each sensitivity: the factor on the detectors' thresholds, and the shift of the log-odds.
 SENSITIVITIES = {"low": (2.0, -1.5), "normal": (1.0, 0.0), "high": (0.6, 1.5)}
 
+_Struct = TypeVar("_Struct", bound=msgspec.Struct)
 
-@dataclass(frozen=True)
-class Allowance:
+
+class Allowance(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """Traffic that is never reported. A flow must match every field that is given."""
 
     source: str | None = None
     destination: str | None = None
-    port: int | None = None
+    port: Annotated[int, msgspec.Meta(ge=0, le=65535)] | None = None
     family: str | None = None
 
     def __post_init__(self) -> None:
-        if all(value is None for value in vars(self).values()):
+        if all(value is None for value in msgspec.structs.astuple(self)):
             raise InputError("an allow entry must name a source, destination, port or family")
         for network in (self.source, self.destination):
             if network is not None:
-                parse_network(str(network))
-        if self.port is not None and (type(self.port) is not int or not 0 <= self.port < 65536):
-            raise InputError(f"{self.port!r} is not a port number")
+                parse_network(network)
 
-    def covers(self, flows: pl.DataFrame) -> np.ndarray:
-        covered = np.ones(len(flows), np.bool_)
-        for network, column in ((self.source, "src_ip"), (self.destination, "dst_ip")):
-            if network is not None:
-                covered &= Addresses(flows[column]).within([network])
-        for value, column in ((self.port, "port"), (self.family, "family")):
-            if value is not None:
-                covered &= flows[column].eq_missing(value).to_numpy()
+    def covers(self, rows: pl.DataFrame) -> np.ndarray:
+        """Which rows match in those of the four fields that they have as columns."""
+        covered = np.ones(len(rows), np.bool_)
+        for name, wanted in msgspec.structs.asdict(self).items():
+            if wanted is None or name not in rows:
+                continue
+            if name in ("source", "destination"):
+                covered &= Addresses(rows[name]).within([wanted])
+            else:
+                covered &= rows[name].eq_missing(wanted).to_numpy()
         return covered
 
 
-@dataclass(frozen=True)
-class Settings:
-    """Local networks (by default the private ranges), an allow-list and a sensitivity."""
+class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """Local networks, an allow-list, a sensitivity, and parameters by the detector's name."""
 
     local: tuple[str, ...] = ()
     allow: tuple[Allowance, ...] = ()
-    sensitivity: str = "normal"
-    retention_days: float = 90  # how long a site keeps incidents and flows; verdicts stay for ever
+    sensitivity: Literal["low", "normal", "high"] = "normal"
+    # How long a site keeps incidents and flows. Verdicts stay for ever.
+    retention_days: Annotated[float, msgspec.Meta(gt=0)] = 90
+    detectors: dict[str, dict[str, Any]] = {}
 
     def __post_init__(self) -> None:
         for network in self.local:
-            parse_network(str(network))
-        if str(self.sensitivity) not in SENSITIVITIES:
-            raise InputError(f"sensitivity must be low, normal or high, not {self.sensitivity!r}")
-        if type(self.retention_days) not in (int, float) or not self.retention_days > 0:
-            raise InputError(f"retention_days: {self.retention_days!r} is not a number above 0")
+            parse_network(network)
+        if unknown := sorted(self.detectors.keys() - DETECTORS.keys()):
+            raise InputError(
+                f"no detector is called {unknown[0]!r}; there are {', '.join(DETECTORS)}"
+            )
+        self.enabled_detectors()
 
     @classmethod
     def read(cls, path: str | Path) -> "Settings":
         try:
-            table = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
-            return cls().overridden(**_known(table, cls))
+            return cls().overridden(**tomllib.loads(Path(path).read_text(encoding="utf-8-sig")))
         except OSError as error:
             raise InputError(f"{path}: {error.strerror}") from None
         except ValueError as error:
             raise InputError(f"{path}: {error}") from None
 
-    def overridden(
-        self, local: Any = (), allow: Any = (), sensitivity: Any = None, retention_days: Any = None
-    ) -> "Settings":
+    def overridden(self, /, local: Any = (), allow: Any = (), **others: Any) -> "Settings":
         """Replace the settings that are given, but add to the allow-list."""
-        networks = tuple(part for entry in _each(local) for part in str(entry).split(","))
-        return replace(
-            self,
-            local=networks or self.local,
-            allow=self.allow + tuple(map(_allowance, _each(allow))),
-            sensitivity=self.sensitivity if sensitivity is None else sensitivity,
-            retention_days=self.retention_days if retention_days is None else retention_days,
+        networks = [part for entry in _each(local) for part in str(entry).split(",")]
+        added = [
+            _checked(it if isinstance(it, dict) else {"source": str(it)}, Allowance, "allow.")
+            for it in _each(allow)
+        ]
+        given = {name: value for name, value in others.items() if value is not None}
+        given |= {"local": networks or self.local, "allow": [*self.allow, *added]}
+        return _checked(msgspec.structs.asdict(self) | given, Settings)
+
+    def enabled_detectors(self) -> list[Detector]:
+        """With these parameters and this sensitivity, in the order in which they explain flows."""
+        detectors = (
+            _checked(self.detectors.get(name, {}), declared, f"detectors.{name}.")
+            for name, declared in DETECTORS.items()
         )
+        return [it.scaled(SENSITIVITIES[self.sensitivity][0]) for it in detectors if it.enabled]
 
 
 def _each(values: Any) -> Iterable[Any]:
@@ -92,14 +102,16 @@ def _each(values: Any) -> Iterable[Any]:
     return values if isinstance(values, list | tuple) else [values]
 
 
-def _allowance(entry: Any) -> Allowance:
-    if isinstance(entry, dict):
-        return Allowance(**_known(entry, Allowance))
-    return entry if isinstance(entry, Allowance) else Allowance(source=str(entry))
-
-
-def _known(table: dict[str, Any], record: type) -> dict[str, Any]:
-    names = [field.name for field in fields(record)]
-    if unknown := [name for name in table if name not in names]:
-        raise InputError(f"unknown setting {unknown[0]!r}; the choices are {', '.join(names)}")
-    return table
+def _checked(values: Mapping[str, Any], kind: type[_Struct], prefix: str = "") -> _Struct:
+    names = kind.__struct_fields__
+    if unknown := [name for name in values if name not in names]:
+        raise InputError(
+            f"unknown setting {prefix + unknown[0]!r}; the choices are {', '.join(names)}"
+        )
+    try:
+        return msgspec.convert(values, kind)
+    except msgspec.ValidationError as error:
+        if not (located := re.fullmatch(r"(.*) - at `\$\.(.*)`", str(error), re.DOTALL)):
+            raise InputError(str(error)) from None
+        choices = f"; choose from {', '.join(SENSITIVITIES)}" if located[2] == "sensitivity" else ""
+        raise InputError(f"{prefix}{located[2]}: {located[1]}{choices}") from None

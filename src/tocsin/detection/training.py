@@ -1,20 +1,18 @@
 """Fit a model on labelled flows or tables."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import polars as pl
 
 from tocsin import learn
-from tocsin.detection.history import History
 from tocsin.detection.inputs import read_records
 from tocsin.detection.model import Description, Model
-from tocsin.detection.ordering import steps
 from tocsin.detection.settings import Settings
 from tocsin.errors import InputError
+from tocsin.features.context import with_context
 from tocsin.features.matrix import SITE_COLUMNS, flow_features
-from tocsin.features.traits import AS_TEXT
 from tocsin.flows import Inputs, common_kind, read_table
 from tocsin.learn._benign import benign_spellings, sounds_benign
 
@@ -35,15 +33,6 @@ class Examples:
         return replace(self, features=self.features.filter(known), labels=self.labels.filter(known))
 
 
-def with_context(batches: Iterable[pl.DataFrame], settings: Settings) -> Iterator[pl.DataFrame]:
-    """Add to flows what the engine would know of them: traits, context and marks."""
-    history = History()
-    for flows in steps(batches, settings.local):
-        yield history.advance(flows).with_columns(AS_TEXT)
-    if not history.flows.is_empty():
-        yield history.flows.with_columns(AS_TEXT)
-
-
 def read_examples(inputs: Inputs, settings: Settings, keep: Iterable[str] = ()) -> Examples:
     """Read tables as they are, or flows as their features. `keep` names identifiers to retain."""
     name = inputs.sources[0].name
@@ -54,7 +43,7 @@ def read_examples(inputs: Inputs, settings: Settings, keep: Iterable[str] = ()) 
         return Examples("table", name, features, labels)
     parts = [
         flow_features(flows).with_columns(flows["label"])
-        for flows in with_context(read_records(inputs.sources), settings)
+        for flows in with_context(read_records(inputs.sources), settings.local)
     ]
     inputs.require_records()
     flows = pl.concat(parts)

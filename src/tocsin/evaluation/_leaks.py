@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
-from tocsin.detection import wording
+from tocsin import wording
 from tocsin.evaluation._data import Data
 from tocsin.kernels.encoding import Encoding
 

@@ -1,4 +1,4 @@
-"""Score a contender on flows through the engine, and teach it through a site's review."""
+"""Score a contender on flows through the pipeline, and teach it through a site's review."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack
@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING
 import polars as pl
 
 from tocsin.detection import training
-from tocsin.detection.engine import Engine
-from tocsin.detection.judgement import Judge
+from tocsin.detection.judge import Judge
 from tocsin.detection.model import Description, Model
+from tocsin.detection.pipeline import Pipeline
 from tocsin.detection.record import FAMILIES, SEVERITIES
 from tocsin.detection.settings import SENSITIVITIES
 from tocsin.errors import InputError
@@ -78,7 +78,7 @@ def _fit(
     with timed() as fitting:
         contender.fit(estimator, train, fold.test)
     if not hasattr(estimator, "predict_proba"):
-        raise InputError(f"{contender.name}: the engine needs predict_proba")
+        raise InputError(f"{contender.name}: the pipeline needs predict_proba")
     scorer = SimpleNamespace(
         encoding_=Encoding.fit(train.seen),
         classes_=estimator.classes_,
@@ -89,31 +89,29 @@ def _fit(
 
 def _detect(judge: Judge, traffic: pl.DataFrame, plan: Plan) -> pl.DataFrame:
     """Each flow's `score`, and its `family` if it is flagged."""
-    parts = []
-
-    def note(decided: pl.DataFrame) -> None:
+    if not plan.behaviours:
+        flows = judge.enrich(traffic)
+        opinion = judge.model.assess(flows, SENSITIVITIES[judge.settings.sensitivity][1])
+        decided, flagged = flows.with_columns(opinion), pl.col("attack")
+    else:
+        pipeline = Pipeline(judge)
+        pipeline.keep_scores()
+        pipeline.run([traffic])
+        pipeline.finish()
+        decided = pl.concat(pipeline.decisions())
         flagged = pl.col("attack") & (pl.col("level") >= SEVERITIES.index(plan.severity))
-        if not plan.behaviours:
-            opinion = judge.model.assess(decided, SENSITIVITIES[judge.settings.sensitivity][1])
-            decided, flagged = decided.with_columns(opinion), pl.col("attack")
-        parts.append(decided.select("input", "row", "score", pl.when(flagged).then("family")))
-
-    engine = Engine(judge)
-    engine.observers.append(note)
-    engine.run([traffic])
-    # What `finish` would do to them, without describing incidents that nobody reads.
-    for decided in engine.pending():
-        note(decided)
-    return pl.concat(parts)
+    return decided.select(
+        pl.col("input").cast(pl.String), "row", "score", pl.when(flagged).then("family")
+    )
 
 
 def _site_of(traffic: pl.DataFrame, judge: Judge, folder: Path) -> "Site":
     from tocsin.site import Site, recording
 
     site = Site(folder, create=True)
-    with recording(site, judge.model, judge.settings) as engine:
-        engine.run([traffic])
-        engine.finish()
+    with recording(site, judge.model, judge.settings) as pipeline:
+        pipeline.run([traffic])
+        pipeline.finish()
     return site
 
 

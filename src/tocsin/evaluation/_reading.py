@@ -11,9 +11,9 @@ import polars as pl
 
 from tocsin.detection.inputs import read_records
 from tocsin.detection.settings import Settings
-from tocsin.detection.training import with_context
 from tocsin.errors import InputError, InputWarning
 from tocsin.evaluation._data import Data
+from tocsin.features.context import with_context
 from tocsin.features.matrix import flow_features
 from tocsin.flows import Inputs, Paths, open_inputs, read_table
 from tocsin.flows._streams import UnreadableError
@@ -122,7 +122,7 @@ def _flows(networks: dict[str, Inputs], settings: Settings) -> Data:
         batches = list(read_records(inputs.sources))
         inputs.require_records()
         traffic[network] = pl.concat(batches)
-        for flows in with_context(batches, settings):
+        for flows in with_context(batches, settings.local):
             features.append(flow_features(flows))
             rows.append(flows.select("label", "input", "row", time="ts", network=pl.lit(network)))
     name = next(iter(networks.values())).sources[0].name

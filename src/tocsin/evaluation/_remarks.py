@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from tocsin.detection import wording
+from tocsin import wording
 from tocsin.evaluation import _leaks, kdd
 from tocsin.evaluation._contenders import Contender
 from tocsin.evaluation._data import Data

@@ -1,9 +1,13 @@
 """What a flow means beside the flows before it."""
 
-import numpy as np
+from collections.abc import Iterable, Iterator, Sequence
 
-from tocsin.features.timeline import HOUR, MINUTE, Timeline
-from tocsin.kernels.arrays import Mask
+import numpy as np
+import polars as pl
+
+from tocsin.features.fields import AS_TEXT, derive
+from tocsin.features.ordering import in_order
+from tocsin.features.timeline import CHANNEL, DESTINATION, MINUTE, PAIR, SOURCE, Timeline
 
 CONTEXT_WINDOW = MINUTE
 
@@ -19,50 +23,37 @@ CONTEXT_COLUMNS = (
     "channel_flows",  # from the source to this service on the destination
 )
 
-# Two sensors' clocks, and their ideas of a connection's first packet, differ by less than this.
-SENSOR_SKEW = 2.0
+
+def with_context(
+    batches: Iterable[pl.DataFrame], local: Sequence[str] = ()
+) -> Iterator[pl.DataFrame]:
+    """Yield flows with their derived fields and context, in order of their ends."""
+    recent = pl.DataFrame()
+    for records in in_order(batches):
+        flows = derive(records, local)
+        if flows["end"].has_nulls():
+            columns = dict.fromkeys(CONTEXT_COLUMNS, np.zeros(len(flows)))
+        else:
+            flows = flows.sort("end", "fingerprint", maintain_order=True)
+            recent = pl.concat(
+                [recent, flows.select(*CHANNEL, "failed", time="end")], how="diagonal", rechunk=True
+            )
+            columns = {name: it[-len(flows) :] for name, it in _context(Timeline(recent)).items()}
+            recent = recent.filter(pl.col("time") >= pl.max("time") - CONTEXT_WINDOW)
+        context = {name: values.astype(np.float32) for name, values in columns.items()}
+        yield flows.with_columns(AS_TEXT, **context)
 
 
-def host_context(flows: Timeline) -> dict[str, np.ndarray]:
+def _context(flows: Timeline) -> dict[str, np.ndarray]:
     columns: dict[str, np.ndarray] = {}
-    for side, other, peers in (("src", "dst", "destinations"), ("dst", "src", "sources")):
-        host = (f"{side}_key",)
+    for side, host, other, peers in (
+        ("src", SOURCE, DESTINATION, "destinations"),
+        ("dst", DESTINATION, SOURCE, "sources"),
+    ):
         count = flows.total(host, CONTEXT_WINDOW)
         columns[f"{side}_flows"] = count
         columns[f"{side}_failed_share"] = flows.total(host, CONTEXT_WINDOW, flows["failed"]) / count
-        columns[f"{side}_{peers}"] = flows.distinct(f"{other}_key", host, CONTEXT_WINDOW)
-    columns["pair_services"] = flows.distinct("service_key", ("dst_key", "src_key"), CONTEXT_WINDOW)
-    columns["channel_flows"] = flows.total(("channel",), CONTEXT_WINDOW)
+        columns[f"{side}_{peers}"] = flows.distinct(other, host, CONTEXT_WINDOW)
+    columns["pair_services"] = flows.distinct(CHANNEL, PAIR, CONTEXT_WINDOW)
+    columns["channel_flows"] = flows.total(CHANNEL, CONTEXT_WINDOW)
     return columns
-
-
-def find_originals(flows: Timeline) -> np.ndarray:
-    """For each record, the first record of the same flow: itself, unless it is a repeat.
-
-    Overlapping inputs repeat a record exactly. A second sensor reports the same connection at
-    nearly the same time.
-    """
-    same = flows.groups(("fingerprint",))
-    original = same.first.take(same.of) if len(same.first) < len(flows) else same.first.copy()
-    sensors = flows["sensor_key"]
-    if len(flows) and (sensors != sensors[0]).any():
-        _match_sensors(flows, original)
-    return original
-
-
-def _match_sensors(flows: Timeline, original: np.ndarray) -> None:
-    # Sensors slice a connection differently, so one of them speaks for each stretch of it.
-    order = np.lexsort((flows["start"], flows["connection"]))
-    connection, start, end = (flows[name][order] for name in ("connection", "start", "end"))
-    begins = np.r_[True, (connection[1:] != connection[:-1]) | (start[1:] > end[:-1] + SENSOR_SKEW)]
-    first = np.minimum.reduceat(order, np.flatnonzero(begins))[np.cumsum(begins) - 1]
-    other_sensor = flows["sensor_key"][order] != flows["sensor_key"][first]
-    original[order[other_sensor]] = original[first[other_sensor]]
-
-
-def find_continued(flows: Timeline) -> Mask:
-    """Which records only carry on a connection that an active time-out cut into slices."""
-    previous = flows.previous(("connection",))
-    pause = flows["start"] - flows["end"].take(previous)
-    still_open = (previous >= 0) & flows["unfinished"].take(previous)
-    return still_open & (pause < np.where(flows["tcp"], HOUR, MINUTE))

@@ -4,10 +4,15 @@ import polars as pl
 
 from tocsin.features import services
 from tocsin.features.context import CONTEXT_COLUMNS
-from tocsin.features.traits import OUTBOUND
 
 # These describe one network and carry over badly to the next, so only verdicts learn from them.
 SITE_COLUMNS = (*CONTEXT_COLUMNS, "service_port", "from_outside", "to_outside")
+
+# All that the features of a flow are made of, but for its context.
+FLOW_INPUTS = (
+    "proto", "tcp", "udp", "icmp", "state", "port", "duration", "src_packets", "dst_packets",
+    "src_bytes", "dst_bytes", "sent", "received", "from_local", "to_local",
+)  # fmt: skip
 
 _PORT_KINDS = {
     port: kind
@@ -29,7 +34,7 @@ _OUTCOMES = {
 
 
 def flow_features(flows: pl.DataFrame, *, for_site: bool = True) -> pl.DataFrame:
-    """Select the features of flows that carry their traits and context."""
+    """Select the features of flows that carry their derived fields."""
     port = pl.col("port")
     other_port = (
         pl.when(port == 0)
@@ -54,12 +59,12 @@ def flow_features(flows: pl.DataFrame, *, for_site: bool = True) -> pl.DataFrame
         "share_sent": (pl.col("sent") + 1) / (pl.col("sent") + pl.col("received") + 2),
     }
     if for_site:
-        # An untaught model makes no use of context, so its engine does not work it out.
+        # Detection judges flows in any order, so it has no context to give.
         blank = pl.lit(0, pl.Float32)
         features |= {name: pl.col(name) if name in flows else blank for name in CONTEXT_COLUMNS}
         features |= {
             "service_port": port,
-            "from_outside": pl.col("outsider").cast(pl.Float32),
-            "to_outside": (pl.col("direction") == OUTBOUND).cast(pl.Float32),
+            "from_outside": (pl.col("to_local") & ~pl.col("from_local")).cast(pl.Float32),
+            "to_outside": (pl.col("from_local") & ~pl.col("to_local")).cast(pl.Float32),
         }
     return flows.select(**features)

@@ -3,6 +3,7 @@
 import ipaddress
 from collections.abc import Iterable
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -27,6 +28,11 @@ def parse_network(text: str) -> ipaddress.IPv4Network | ipaddress.IPv6Network:
         return ipaddress.ip_network(text.strip(), strict=False)
     except ValueError:
         raise InputError(f"{text!r} is not an address or a network such as 10.0.0.0/8") from None
+
+
+def is_ipv4(prefixes: Any) -> Any:
+    """Of what `Addresses.prefixes` gives."""
+    return prefixes >> 32 == 0xFFFF
 
 
 class Addresses:
@@ -54,6 +60,10 @@ class Addresses:
                     self.low[others] & (mask & _WORD) == base & _WORD
                 )
         return inside
+
+    def prefixes(self) -> Keys:
+        """An IPv4 address in its mapped form, or an IPv6 address's /64, as a number."""
+        return np.where(self.is_ipv4, self.low, self.high)
 
     def neighbourhoods(self) -> Keys:
         """A key for each address's /24, or its /120 in IPv6."""

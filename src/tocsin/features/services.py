@@ -2,6 +2,7 @@
 
 WEB = (80, 443, 8080, 8443)
 MAIL = (25, 110, 143, 465, 587, 993, 995)
+MAILBOXES = (110, 143, 587, 993, 995)  # those of them that ask for a password
 SQL = (1433, 1521, 3306, 5432)
 DATABASES = (*SQL, 6379, 9200, 11211, 27017)
 
@@ -15,6 +16,9 @@ MESSAGING = (500, 1194, 1883, 3478, 4500, 5060, 5061, 5222, 5223, 5228, 8883, 19
 LOGINS = {21: "FTP", 22: "SSH", 23: "Telnet", 2222: "SSH", 2323: "Telnet", 3389: "RDP", 5900: "VNC"}
 LOGIN_NAMES = ("ssh", "ftp", "telnet", "rdp", "rfb")
 REMOTE_ADMINISTRATION = (22, 135, 139, 445, 3389, 5985, 5986)
+WINDOWS = (88, 135, 139, 389, 445, 636, 3268)
+OFFICE_DEVICES = (161, 515, 631, 9100)  # SNMP and printing
+TRACEROUTE = range(33434, 33535)
 
 # Above the well-known range, yet swept by worms and scanners rather than used by peer-to-peer.
 OFTEN_ATTACKED = (

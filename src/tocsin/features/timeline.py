@@ -1,6 +1,5 @@
-"""Flows in order of their ends, with counts over the time before each."""
+"""Rows in order of time, with counts over their groups and over the time before each."""
 
-from copy import copy
 from functools import cache
 from typing import Any
 
@@ -9,154 +8,160 @@ import polars as pl
 from numpy.typing import NDArray
 
 from tocsin.kernels import windows
-from tocsin.kernels.arrays import Keys, Labels, Mask, Numbers, Positions, read_only
-from tocsin.kernels.groups import Groups, group_by
+from tocsin.kernels.arrays import Keys, Mask, Numbers, Positions, read_only
+from tocsin.kernels.groups import Groups, find, group_by, mix
 
 MINUTE, HOUR, DAY = 60.0, 3600.0, 86400.0
 
-# Key columns that together name a group of flows. With none, all flows are one group.
+# Key columns that together name a group of rows. With none, all rows are one group.
 Group = tuple[str, ...]
+SOURCE: Group = ("src_key",)
+DESTINATION: Group = ("dst_key",)
+PAIR: Group = ("dst_key", "src_key")
+SERVER: Group = ("dst_key", "service_key")
+CLIENT: Group = ("service_key", "src_key")
+CHANNEL: Group = ("dst_key", "service_key", "src_key")
+
+Index = NDArray[np.intp]
 
 
 class Timeline:
-    """A view of some rows of a frame that is sorted by `end`. Null numbers read as 0.
+    """Columns as NumPy arrays, in which null numbers read as 0. Windows need it sorted by `time`.
 
-    The frame's own columns may be read-only. To change one, assign to it.
+    A column that it lacks is taken from its `parent`, in which its rows stand at `index`. Columns
+    may be read-only. Assign to add or change one; that is not seen by the parent.
     """
 
-    def __init__(self, flows: pl.DataFrame) -> None:
-        self._flows = flows
-        self._whole: dict[str, NDArray[Any]] = {}
-        self._columns = self._whole
-        self._whole_groups: dict[Group, tuple[Labels, int]] = {}
-        self._groups = self._whole_groups
-        self.positions = np.arange(len(flows))
+    def __init__(
+        self, frame: pl.DataFrame | None, parent: "Timeline | None" = None, index: Any = None
+    ) -> None:
+        self._frame, self._parent = frame, parent
+        self._rows: Index | None = None
+        self._names = set(() if frame is None else frame.columns)
+        self._length = len(index if frame is None else frame)
+        self._places: dict[Timeline, Index] = {} if parent is None else {parent: index}
+        self._columns: dict[str, NDArray[Any]] = {}
+        self._groups: dict[Group, Groups] = {}
+
+    @classmethod
+    def of_some(
+        cls, frame: pl.DataFrame, rows: Index, parent: "Timeline", index: Index
+    ) -> "Timeline":
+        """As for `frame[rows]`, but a column is copied only once it is read."""
+        timeline = cls(frame, parent, index)
+        timeline._rows, timeline._length = rows, len(rows)
+        return timeline
 
     def __len__(self) -> int:
-        return len(self.positions)
+        return self._length
 
     def __getitem__(self, name: str) -> NDArray[Any]:
-        if name not in self._whole:
-            column = self._flows[name]
-            if column.has_nulls():
-                column = column.fill_null(strategy="zero")
-            self._whole[name] = column.to_numpy()
         if name not in self._columns:
-            self._columns[name] = self._whole[name].take(self.positions)
+            self._columns[name] = self._fetch(name)
         return self._columns[name]
 
     def __setitem__(self, name: str, values: NDArray[Any]) -> None:
-        """Add a column, which is 0 outside this view, for all views that have not yet read it.
-
-        Tests that run at the same time must not give one name different values.
-        """
-        if self._columns is not self._whole:
-            whole = np.zeros(len(self._flows), values.dtype)
-            whole[self.positions] = values
-            self._whole[name] = whole
         self._columns[name] = values
 
+    def _fetch(self, name: str) -> NDArray[Any]:
+        if self._frame is not None and name in self._names:
+            column = self._frame[name]
+            values = (
+                column.fill_null(strategy="zero") if column.has_nulls() else column
+            ).to_numpy()
+            return values if self._rows is None else values.take(self._rows)
+        if (owner := self._owner(name)) is None:
+            raise KeyError(name)
+        return owner[name].take(self.places_in(owner))
+
+    def _owner(self, name: str) -> "Timeline | None":
+        if name in self._columns or name in self._names:
+            return self
+        return None if self._parent is None else self._parent._owner(name)
+
+    def has(self, name: str) -> bool:
+        return self._owner(name) is not None
+
+    def places_in(self, ancestor: "Timeline") -> Index:
+        """Where these rows stand in a timeline that they were made from."""
+        if ancestor is self:
+            return np.arange(len(self))
+        if ancestor not in self._places:
+            assert self._parent is not None
+            self._places[ancestor] = self._parent.places_in(ancestor)[self._places[self._parent]]
+        return self._places[ancestor]
+
     def where(self, chosen: Mask) -> "Timeline":
-        part = copy(self)
-        part._columns, part._groups = {}, {}
-        part.positions = np.flatnonzero(chosen)
-        if self._columns is not self._whole:
-            part.positions = self.positions.take(part.positions)
-        return part
+        return Timeline(None, self, np.flatnonzero(chosen))
 
-    def crowded(self, by: Group, least: float, counted: Mask | None, spared: Mask) -> "Timeline":
-        """The groups that have at least so many `counted` flows in all, or a `spared` one."""
-        if not (spared.any() or least <= (len(self) if counted is None else counted.sum())):
-            return self.where(spared)
-        groups, count = self._numbered(by)
-        wanted = np.bincount(groups if counted is None else groups[counted], None, count) >= least
-        wanted[groups[spared]] = True
-        chosen = wanted.take(groups)
-        part = self.where(chosen)
-        part._groups[by] = groups[chosen], count
-        return part
-
-    def among(self, key: str, values: Keys) -> Mask:
-        """Whether each flow's key is one of these."""
-        if not len(values):
-            return np.zeros(len(self), np.bool_)
-        return pl.Series(self[key]).is_in(pl.Series(values).unique().implode()).to_numpy()
-
-    def places(self, part: "Timeline") -> NDArray[np.intp]:
-        """Where the flows of a view that was made from this one stand in it."""
-        if self._columns is self._whole:
-            return part.positions
-        places = np.empty(len(self._flows), np.intp)
-        places[self.positions] = np.arange(len(self))
-        return places.take(part.positions)
+    def frame(self, *names: str) -> pl.DataFrame:
+        return pl.DataFrame({name: self[name] for name in names})
 
     def uses(self, *ports: int) -> Mask:
-        """Whether each flow goes to one of these ports."""
+        """Whether each row goes to one of these ports."""
         return _port_table(ports).take(self["port"], mode="clip")
 
-    def groups(self, by: Group) -> Groups:
-        found = group_by(*(self[key] for key in by))
-        self._groups[by] = found.of, len(found.first)
-        return found
+    def keys(self, by: Group) -> Keys:
+        return mix(*(self[key] for key in by)) if by else np.zeros(len(self), np.uint64)
 
-    def _numbered(self, by: Group) -> tuple[Labels, int]:
-        """Each flow's group, and a number above them all."""
-        if not by:
-            return np.zeros(len(self), np.uint32), 1
+    def among(self, by: Group, others: "Timeline") -> Mask:
+        """Whether each row's group has a row among the others."""
+        if not len(others):
+            return np.zeros(len(self), np.bool_)
+        return find(self.keys(by), others.keys(by)) >= 0
+
+    def groups(self, by: Group) -> Groups:
+        by = tuple(sorted(set(by)))
         if by not in self._groups:
-            if by in self._whole_groups:
-                labels, count = self._whole_groups[by]
-                self._groups[by] = labels.take(self.positions), count
-            else:
-                self.groups(by)
+            self._groups[by] = group_by(self.keys(by))
         return self._groups[by]
+
+    def overall(self, by: Group, weight: NDArray[Any] | None = None) -> NDArray[Any]:
+        """Count, or sum the weights of, all the rows of each row's group."""
+        groups = self.groups(by)
+        return np.bincount(groups.of, weight, len(groups.first)).take(groups.of)
+
+    def crowded(self, by: Group, least: float, weight: NDArray[Any] | None = None) -> "Timeline":
+        """The groups that have at least so many rows, or so much weight, in all."""
+        if (len(self) if weight is None else weight.sum()) < least:
+            return self.where(np.zeros(0, np.bool_))
+        return self.where(self.overall(by, weight) >= least)
 
     def _all_unless(self, among: Mask | None) -> Mask:
         return read_only(np.ones(len(self), np.bool_) if among is None else among)
 
     def total(self, by: Group, seconds: float, weight: NDArray[Any] | None = None) -> Numbers:
-        """Count, or sum the weights of, the group's flows in the time up to each flow."""
-        if weight is None or weight.dtype == np.bool_:
-            weight = self._all_unless(weight)
-        else:
-            weight = weight.astype(np.float64)
-        groups, count = self._numbered(by)
-        end = read_only(self["end"])
-        return windows.trailing_sum(end, groups, weight, float(seconds), np.zeros(count))
+        """Count, or sum the weights of, the group's rows in the time up to each row."""
+        weight = np.ones(len(self)) if weight is None else weight.astype(np.float64)
+        groups, time = self.groups(by), read_only(self["time"])
+        totals = np.zeros(len(groups.first))
+        return windows.trailing_sum(time, groups.of, weight, float(seconds), totals)
 
     def distinct(
-        self, key: str, by: Group, seconds: float, among: Mask | None = None
+        self, key: Group, by: Group, seconds: float, among: Mask | None = None
     ) -> NDArray[np.int32]:
-        """Count the values of `key` in the group in the time up to each flow."""
+        """Count the values of `key` in the group in the time up to each row."""
         counted = self._all_unless(among)
         if not counted.any():
             return np.zeros(len(self), np.int32)
-        finer = tuple(sorted((*by, key)))
-        if "channel" in finer or finer == ("dst_key", "service_key", "src_key"):
-            finer = ("channel",)
-        (groups, group_count), (members, member_count) = self._numbered(by), self._numbered(finer)
-        scratch = np.zeros(group_count, np.int32), np.zeros(member_count, np.int32)
+        groups, members = self.groups(by), self.groups((*by, *key))
+        scratch = np.zeros(len(groups.first), np.int32), np.zeros(len(members.first), np.int32)
         return windows.trailing_distinct(
-            read_only(self["end"]), groups, members, counted, float(seconds), *scratch
+            read_only(self["time"]), groups.of, members.of, counted, float(seconds), *scratch
         )
 
     def previous(self, by: Group, among: Mask | None = None) -> Positions:
-        """The position of the group's flow before each flow, or -1."""
+        """The position of the group's row before each row, or -1."""
         return self._nearest(by, among, after=False)
 
     def following(self, by: Group, among: Mask | None = None) -> Positions:
-        """The position of the group's flow after each flow, or -1."""
+        """The position of the group's row after each row, or -1."""
         return self._nearest(by, among, after=True)
 
-    def yet_to_come(self, by: Group) -> tuple[Positions, Numbers]:
-        """How many flows of its group come after each flow, and when the last of them all ends."""
-        groups, count = self._numbered(by)
-        scratch = np.zeros(count, np.int32), np.zeros(count)
-        return windows.yet_to_come(read_only(self["end"]), groups, *scratch)
-
     def _nearest(self, by: Group, among: Mask | None, *, after: bool) -> Positions:
-        groups, count = self._numbered(by)
-        return windows.nearest(groups, self._all_unless(among), after, np.full(count, -1, np.int32))
+        groups = self.groups(by)
+        latest = np.full(len(groups.first), -1, np.int32)
+        return windows.nearest(groups.of, self._all_unless(among), after, latest)
 
 
 @cache

@@ -1,8 +1,9 @@
 """Putting events into groups by their keys, and picking among each group's events."""
 
 import secrets
-from functools import reduce
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from functools import cached_property, reduce
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -16,7 +17,8 @@ from tocsin.kernels.compiling import kernel
 _MULTIPLIER = np.uint64(secrets.randbits(64) | 1)
 
 
-class Groups(NamedTuple):
+@dataclass
+class Groups:
     """Groups are numbered from 0 in the order in which they first appear."""
 
     of: Labels  # each event's group
@@ -25,6 +27,21 @@ class Groups(NamedTuple):
     @property
     def sizes(self) -> NDArray[np.intp]:
         return np.bincount(self.of, minlength=len(self.first))
+
+    def reduced(self, operation: np.ufunc, values: NDArray[Any]) -> NDArray[Any]:
+        """For each group, its values put together by an operation such as `np.add`."""
+        later, groups = self._later
+        results = values.take(self.first)
+        operation.at(results, groups, values.take(later))
+        return results
+
+    @cached_property
+    def _later(self) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+        """The events that are not the first of their group, and their groups."""
+        is_later = np.ones(len(self.of), np.bool_)
+        is_later[self.first] = False
+        later = np.flatnonzero(is_later)
+        return later, self.of.take(later).astype(np.intp)
 
     def lowest(self, *keys: Any, depth: int = 1) -> Positions:
         """Each group's `depth` events with the lowest keys, of which the first decides most."""
@@ -52,6 +69,40 @@ def group_by(*columns: Any) -> Groups:
     of, first = np.empty((2, len(keys)), np.uint32)
     count = _number(keys, _MULTIPLIER, slots, of, first)
     return Groups(of, first[:count])
+
+
+class Index:
+    """Some keys, to look others up among."""
+
+    def __init__(self, keys: Keys) -> None:
+        self._keys = read_only(keys)
+        self._slots = np.zeros(2 << len(keys).bit_length(), np.uint32)
+        _look_up(self._keys, self._keys, _MULTIPLIER, self._slots, True)
+
+    def find(self, keys: Keys) -> NDArray[np.intp]:
+        """Where each key first stands, or -1."""
+        return _look_up(read_only(keys), self._keys, _MULTIPLIER, self._slots, False)
+
+
+def find(keys: Keys, among: Keys) -> NDArray[np.intp]:
+    return Index(among).find(keys) if len(keys) and len(among) else np.full(len(keys), -1)
+
+
+@kernel
+def _look_up(
+    keys: Keys, among: Keys, multiplier: np.uint64, slots: Labels, filling: bool
+) -> NDArray[np.intp]:
+    last_slot = np.uint32(len(slots) - 1)
+    found = np.empty(0 if filling else len(keys), np.intp)
+    for i in range(len(keys)):
+        slot = np.uint32(((keys[i] * multiplier) >> np.uint64(33)) & last_slot)
+        while slots[slot] and among[np.uint32(slots[slot] - 1)] != keys[i]:
+            slot = np.uint32((slot + 1) & last_slot)
+        if not filling:
+            found[i] = np.intp(slots[slot]) - 1
+        elif not slots[slot]:
+            slots[slot] = i + 1
+    return found
 
 
 @kernel

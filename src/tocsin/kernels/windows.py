@@ -1,7 +1,7 @@
 """Statistics over a trailing window, for events in time order that fall into groups.
 
-A trailing statistic depends only on its event and those before it. That is what lets a stream be
-cut anywhere without changing an answer.
+A trailing statistic depends only on its event and those before it, so later traffic cannot take
+back what was found.
 """
 
 import numpy as np
@@ -12,7 +12,7 @@ from tocsin.kernels.compiling import kernel
 
 @kernel
 def trailing_sum(
-    time: Numbers, group: Labels, weight: Numbers | Mask, width: float, totals: Numbers
+    time: Numbers, group: Labels, weight: Numbers, width: float, totals: Numbers
 ) -> Numbers:
     """Sum the weights of the group's events in the last `width`. `totals` is 0 for each group."""
     sums = np.empty(len(time), np.float64)
@@ -66,23 +66,6 @@ def nearest(group: Labels, chosen: Mask, after: bool, latest: Positions) -> Posi
         found[i] = latest[group[i]]
         latest[group[i]] = np.int32(i) if chosen[i] else found[i]
     return found
-
-
-@kernel
-def yet_to_come(
-    time: Numbers, group: Labels, counts: Positions, lasts: Numbers
-) -> tuple[Positions, Numbers]:
-    """Count the group's events after each event, and give the time of its last one.
-
-    `counts` and `lasts` are zero for each group.
-    """
-    later, last = np.empty(len(time), np.int32), np.empty(len(time), np.float64)
-    for step in range(len(time)):
-        i = np.uint32(len(time) - 1 - step)
-        later[i] = counts[group[i]]
-        last[i] = lasts[group[i]] = lasts[group[i]] if later[i] else time[i]
-        counts[group[i]] += 1
-    return later, last
 
 
 @kernel

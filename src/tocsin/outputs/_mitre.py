@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from tocsin.detectors import DETECTORS
 from tocsin.outputs._fields import Record
 
 
@@ -16,21 +17,22 @@ class Technique(NamedTuple):
         return f"https://attack.mitre.org/techniques/{self.id}/"
 
 
-_BY_FAMILY = {
-    "scan": Technique("T1595", "Active Scanning", "TA0043", "Reconnaissance"),
-    "flood": Technique("T1498", "Network Denial of Service", "TA0040", "Impact"),
-    "brute-force": Technique("T1110", "Brute Force", "TA0006", "Credential Access"),
-    "c2": Technique("T1071", "Application Layer Protocol", "TA0011", "Command and Control"),
-    "exfiltration": Technique(
-        "T1048", "Exfiltration Over Alternative Protocol", "TA0010", "Exfiltration"
-    ),
-    "lateral": Technique("T1021", "Remote Services", "TA0008", "Lateral Movement"),
+TECHNIQUES = {
+    it.id: it
+    for it in (
+        Technique("T1018", "Remote System Discovery", "TA0007", "Discovery"),
+        Technique("T1021", "Remote Services", "TA0008", "Lateral Movement"),
+        Technique("T1046", "Network Service Discovery", "TA0007", "Discovery"),
+        Technique("T1048", "Exfiltration Over Alternative Protocol", "TA0010", "Exfiltration"),
+        Technique("T1071", "Application Layer Protocol", "TA0011", "Command and Control"),
+        Technique("T1095", "Non-Application Layer Protocol", "TA0011", "Command and Control"),
+        Technique("T1110", "Brute Force", "TA0006", "Credential Access"),
+        Technique("T1498", "Network Denial of Service", "TA0040", "Impact"),
+        Technique("T1595", "Active Scanning", "TA0043", "Reconnaissance"),
+    )
 }
-_SERVICE_DISCOVERY = Technique("T1046", "Network Service Discovery", "TA0007", "Discovery")
-_HOST_DISCOVERY = Technique("T1018", "Remote System Discovery", "TA0007", "Discovery")
-_ICMP_CHANNEL = Technique(
-    "T1095", "Non-Application Layer Protocol", "TA0011", "Command and Control"
-)
+# For what the model has raised: that of the family's first detector.
+_BY_FAMILY = {it.family: it.technique for it in reversed(DETECTORS.values())}
 # What training labels commonly call the built-in families.
 _SYNONYMS = {"probe": "scan", "portscan": "scan", "dos": "flood", "ddos": "flood"}
 
@@ -40,5 +42,9 @@ def technique(incident: Record) -> Technique | None:
     name = incident["family"].lower()
     family, icmp = _SYNONYMS.get(name, name), incident["proto"] == "icmp"
     if family == "scan" and incident["direction"] == "internal":
-        return _HOST_DISCOVERY if icmp else _SERVICE_DISCOVERY
-    return _ICMP_CHANNEL if family == "c2" and icmp else _BY_FAMILY.get(family)
+        return TECHNIQUES["T1018" if icmp else "T1046"]
+    if family == "c2" and icmp:
+        return TECHNIQUES["T1095"]
+    detector = DETECTORS.get(incident["signal"])
+    declared = detector.technique if detector and detector.family == family else None
+    return TECHNIQUES.get(declared or _BY_FAMILY.get(family, ""))

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
-from tocsin.detection import wording
+from tocsin import wording
 from tocsin.detection.record import SEVERITIES
 from tocsin.errors import InputError
 from tocsin.files import replacing
@@ -35,11 +35,14 @@ def write_report(
     *,
     reports: Sequence[ReadReport] = (),
     passed_over: Sequence[tuple[str, str]] = (),
+    gaps: Sequence[str] = (),
+    notes: Sequence[str] = (),
 ) -> None:
     """Write incidents as one self-contained page.
 
     `reports` and `passed_over` (names and causes) say what was read and what was not, so that the
-    page can warn of incomplete input.
+    page can warn of incomplete input. `gaps` are other causes of an incomplete run, and `notes`
+    say what was assumed.
     """
     ranked = incidents.with_columns(
         closed=pl.col("status").eq_missing("closed"),
@@ -63,6 +66,8 @@ def write_report(
                 reports, key=lambda report: (not report.incomplete, not report.warnings)
             ),
             passed_over=passed_over,
+            gaps=gaps,
+            notes=notes,
             written=datetime.now(UTC),
             version=fields.tocsin_version(),
             script=script,

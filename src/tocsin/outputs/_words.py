@@ -1,7 +1,7 @@
 """An incident's fields as short phrases."""
 
-from tocsin.detection.wording import counted
 from tocsin.outputs._fields import PORT_PROTOCOLS, Record, port
+from tocsin.wording import counted
 
 _TITLES = {
     "scan": "Scan",

@@ -8,7 +8,7 @@ from typing import Any
 
 import polars as pl
 
-from tocsin.detection import wording
+from tocsin import wording
 from tocsin.detection.record import SEVERITIES
 from tocsin.outputs import _words
 from tocsin.outputs._wireshark import wireshark_filter

@@ -7,19 +7,20 @@ which a host had traffic of some kind, so that a chatty host counts no more than
 import json
 from dataclasses import dataclass
 from ipaddress import ip_address, ip_network
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from tocsin.detection import wording
-from tocsin.detection.frames import detached
-from tocsin.detection.history import LATENESS
+from tocsin import wording
 from tocsin.features import services
-from tocsin.features.networks import Addresses
+from tocsin.features.fields import DIRECTIONS, INBOUND, OUTBOUND
+from tocsin.features.networks import is_ipv4
 from tocsin.features.timeline import DAY, MINUTE
-from tocsin.features.traits import DIRECTIONS, INBOUND, OUTBOUND
-from tocsin.kernels.groups import mix
+from tocsin.frames import detached
+from tocsin.kernels.arrays import Keys
+from tocsin.kernels.groups import group_by, mix
 from tocsin.site.store import Store
 
 # A window has at least this many uses, and this many minutes with a use.
@@ -30,6 +31,7 @@ NEW_KINDS, NEW_KINDS_AT_FIRST = 0.5, 0.7
 # It is also strange when nearly all its uses are by new hosts, whatever they do.
 NEW_HOSTS = 0.95
 STRANGE_WINDOWS = 2  # in a row are drift
+_STRAGGLING_MINUTES = 10
 MAX_KNOWN = 100_000
 MAX_QUEUED = 50
 
@@ -42,6 +44,10 @@ _COUNTS = pl.col("end").is_not_null() & (
     pl.col("served") & pl.col("asks") & ~pl.col("unsolicited") & ~pl.col("midstream")
     | pl.col("housekeeping") & (pl.col("direction") != INBOUND)
 )
+_DESCRIBED = (
+    "end", "direction", "proto", "port", "service_key", "src_key", "dst_key", "src_ip", "dst_ip",
+    "src_prefix", "dst_prefix",
+)  # fmt: skip
 _USES = {
     "minute": pl.Int64, "host": pl.UInt64, "traffic": pl.UInt64, "also": pl.UInt64,
     "address": pl.String, "direction": pl.UInt8, "proto": pl.String, "port": pl.Int32,
@@ -87,58 +93,75 @@ class Drift:
         store.put("drift counts", json.dumps([self._minute, self._age, self._strange]).encode())
 
     def add(self, flows: pl.DataFrame) -> list[Notice]:
-        """Take prepared flows, and judge each window that they complete."""
-        uses = _described(flows.lazy().filter(_COUNTS)).filter(
-            # Stragglers of a window that has been judged would be a lopsided part of the next.
-            ~pl.col("minute").is_between(self._minute - LATENESS // MINUTE, self._minute)
-        )
-        new = uses.unique(
-            ["minute", "host", "direction", "protocol", "port"], keep="first"
-        ).collect()
-        if new.is_empty():
+        """Take flows with derived fields, and judge each window that they complete."""
+        minute = pl.col("end") // MINUTE
+        # Stragglers of a window that has been judged would be a lopsided part of the next.
+        straggles = minute.is_between(self._minute - _STRAGGLING_MINUTES, self._minute)
+        counted = np.flatnonzero(flows.select(_COUNTS & ~straggles).to_series().fill_null(False))
+        if not len(counted):
             return []
-        new = new.with_columns(traffic=_kinds(new, "address"), also=_kinds(new, "other"))
-        waiting = pl.concat([self.window, new.select(*_USES)])
-        waiting = waiting.unique(["minute", "host", "traffic"], keep="first").sort("minute")
+        keys = flows.select(minute.cast(pl.UInt64) * 4 + pl.col("direction"), HOST, "service_key")
+        new = _uses(flows.select(_DESCRIBED)[counted[group_by(*keys[counted]).first]])
+        waiting = pl.concat([self.window, new], rechunk=True)
+        first = group_by(
+            waiting["minute"].cast(pl.UInt64), waiting["host"], waiting["traffic"]
+        ).first
+        waiting = waiting[first[np.argsort(waiting["minute"].to_numpy()[first], kind="stable")]]
         ends = np.flatnonzero(np.diff(waiting["minute"].to_numpy())) + 1  # the last minute is open
-        notices, start, minutes = [], 0, 0
+        cuts, minutes = [0], 0
         for end in ends.tolist():
             minutes += 1
-            if end - start >= WINDOW_USES and minutes >= WINDOW_MINUTES:
-                notices += self._judge(detached(waiting[start:end]))
-                start, minutes = end, 0
-        self.window = detached(waiting[start:])
+            if end - cuts[-1] >= WINDOW_USES and minutes >= WINDOW_MINUTES:
+                cuts, minutes = [*cuts, end], 0
+        self.window = detached(waiting[cuts[-1] :])
+        if len(cuts) == 1:
+            return []
+        uses = pl.concat([self.held, waiting[: cuts[-1]]], rechunk=True)
+        return self._judge(uses, [len(self.held) + cut for cut in cuts])
+
+    def _judge(self, uses: pl.DataFrame, cuts: list[int]) -> list[Notice]:
+        """`uses` are the held ones, and then a window from each cut to the next."""
+        keys = np.concatenate([*uses.select("host", "also", "traffic"), self.known["key"]])
+        distinct = group_by(keys)
+        hosts, also, traffic = numbers = distinct.of[: 3 * len(uses)].reshape(3, -1)
+        used = np.zeros(len(distinct.first), np.intp)  # when each key last was; 0 if it is unknown
+        used[distinct.of[3 * len(uses) :]] = np.arange(len(self.known)) + 1
+        minutes, notices, learned = uses["minute"].to_numpy(), [], 0
+        knows_any = not self.known.is_empty()
+
+        def learn(until: int) -> None:
+            nonlocal learned
+            used[numbers[:, learned:until]] = len(self.known) + until
+            # A leap of the clock is no time spent watching.
+            self._age += MINUTE * int(np.diff(minutes[learned:until]).clip(0, 60).sum())
+            learned = until
+
+        for start, stop in pairwise(cuts):
+            if not knows_any:
+                learn(stop)
+                knows_any = True
+                continue
+            new_kind = (used[traffic[start:stop]] == 0) & (used[also[start:stop]] == 0)
+            new_host = used[hosts[start:stop]] == 0
+            by_new_hosts = new_host.mean() >= NEW_HOSTS
+            kinds_limit = NEW_KINDS if self._age >= DAY else NEW_KINDS_AT_FIRST
+            if new_kind.mean() < kinds_limit and not by_new_hosts:
+                learn(start)
+                self._strange = 0
+            elif self._strange + 1 < STRANGE_WINDOWS:
+                self._strange += 1
+            else:
+                window = uses[start:stop]
+                notices.append(
+                    self._notice(window.filter(new_host if by_new_hosts else new_kind), window)
+                )
+                learn(stop)
+                self._strange = self._age = 0
+        by_use = np.argsort(used, kind="stable")
+        known = by_use[used[by_use] > 0][-MAX_KNOWN:]
+        self.known = pl.DataFrame({"key": keys[distinct.first[known]]})
+        self.held, self._minute = detached(uses[learned:]), int(minutes[-1])
         return notices
-
-    def _judge(self, window: pl.DataFrame) -> list[Notice]:
-        self._minute = window["minute"][-1]
-        if self.known.is_empty():
-            self._learn(window)
-            return []
-        known = self.known["key"].implode()
-        new_kind = ~(pl.col("traffic").is_in(known) | pl.col("also").is_in(known))
-        new_host = ~pl.col("host").is_in(known)
-        kinds, hosts = window.select(kinds=new_kind.mean(), hosts=new_host.mean()).row(0)
-        kinds_limit = NEW_KINDS if self._age >= DAY else NEW_KINDS_AT_FIRST
-        if kinds < kinds_limit and hosts < NEW_HOSTS:
-            self._learn(self.held)
-            self.held, self._strange = window, 0
-            return []
-        self.held, self._strange = pl.concat([self.held, window]), self._strange + 1
-        if self._strange < STRANGE_WINDOWS:
-            return []
-        notice = self._notice(window.filter(new_host if hosts >= NEW_HOSTS else new_kind), window)
-        self._learn(self.held)
-        self.held, self._strange, self._age = window.clear(), 0, 0
-        return [notice]
-
-    def _learn(self, uses: pl.DataFrame) -> None:
-        keys = (uses.select(key=name) for name in ("host", "also", "traffic"))
-        known = pl.concat([self.known, *keys]).unique(keep="last", maintain_order=True)
-        self.known = known.tail(MAX_KNOWN)
-        minutes = uses["minute"].to_numpy()
-        # A leap of the clock is no time spent watching.
-        self._age += MINUTE * int(np.diff(minutes, prepend=minutes[:1] - 1).clip(0, 60).sum())
 
     def _notice(self, new: pl.DataFrame, window: pl.DataFrame) -> Notice:
         kinds = new.sort("host").group_by("traffic")
@@ -161,34 +184,34 @@ def _table(store: Store | None, name: str) -> pl.DataFrame:
 
 
 def traffic_kinds(flows: pl.DataFrame) -> pl.Series:
-    return _kinds(_described(flows.lazy()).collect(), "address")
+    return _uses(flows.select(_DESCRIBED))["traffic"]
 
 
-def _described(flows: pl.LazyFrame) -> pl.LazyFrame:
+def _uses(flows: pl.DataFrame) -> pl.DataFrame:
     port = pl.col("port")
     named = (port < services.FIRST_UNPRIVILEGED) | port.is_in(
         [*services.OFTEN_ATTACKED, *services.WEB, *services.MESSAGING, *services.HOUSEKEEPING]
     )
-    return flows.select(
+    uses = flows.select(
         "direction",
         pl.col("proto").cast(pl.String),
         minute=(pl.col("end") // MINUTE).cast(pl.Int64),
         host=HOST,
         address=pl.when(_OURS).then("src_ip").otherwise("dst_ip"),
+        ours=pl.when(_OURS).then("src_prefix").otherwise("dst_prefix"),
         # Either end of an external flow could be this network's, so either may make it familiar.
-        other=pl.when(pl.col("direction") == INBOUND).then("dst_ip").otherwise("src_ip"),
+        other=pl.when(pl.col("direction") == INBOUND).then("dst_prefix").otherwise("src_prefix"),
         port=pl.when(named).then(port).otherwise(_HIGH_PORT),
-        protocol=pl.col("service_key") // 2**32,
     )
+    direction, ports = (uses[it].to_numpy().astype(np.uint64) for it in ("direction", "port"))
+    service = flows["service_key"].to_numpy() >> 32 << 32 | direction << 16 | ports
+    traffic, also = (mix(_subnets(uses[end].to_numpy()), service) for end in ("ours", "other"))
+    return uses.with_columns(traffic=traffic, also=also).select(*_USES)
 
 
-def _kinds(described: pl.DataFrame, end: str) -> pl.Series:
-    hosts = Addresses(described[end])
-    # An IPv6 host changes the lower half of its address daily.
-    subnet = np.where(hosts.high == 0, hosts.neighbourhoods(), hosts.high)
-    wide = described.select(pl.col("direction", "protocol", "port").cast(pl.UInt64).fill_null(0))
-    direction, protocol, port = (it.to_numpy() for it in wide)
-    return pl.Series("traffic", mix(subnet, protocol << 32 | direction << 16 | port))
+def _subnets(prefixes: Keys) -> Keys:
+    """An IPv6 host changes the lower half of its address daily."""
+    return np.where(is_ipv4(prefixes), mix(np.zeros_like(prefixes), prefixes >> 8), prefixes)
 
 
 def _words(kind: dict[str, Any]) -> str:

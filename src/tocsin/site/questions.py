@@ -1,29 +1,40 @@
 """Which flows to ask about, and what to show with each."""
 
+import json
 import math
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Callable, Iterable
 
 import polars as pl
 
-from tocsin.detection import wording
-from tocsin.detection.approvals import SCOPE, describe_scope, find_approvals
-from tocsin.detection.judgement import SOFT_SIGNALS, Judge
-from tocsin.detection.ledger import Ledger
+from tocsin import wording
+from tocsin.detection.judge import Judge
 from tocsin.detection.record import EVIDENCE_SCHEMA
+from tocsin.detection.signals import (
+    APPROVAL_SCHEMA,
+    IS_SOFT,
+    SCOPE,
+    SOFT_SIGNALS,
+    describe_scope,
+    find_approvals,
+)
+from tocsin.detection.triage import ALERTS
+from tocsin.features.fields import derive
 from tocsin.flows.schema import BENIGN
+from tocsin.site.archive import StoredParts
 from tocsin.site.drift import HOST, queued_drift, traffic_kinds
 from tocsin.site.site import Site
+from tocsin.site.stored_findings import StoredFindings
+from tocsin.state.parts import Parts, joined
+from tocsin.state.traffic import CHANNELS, by_day
 
-ASKED = ("id", "similar", "why")
 QUESTION_FIELDS = ("id", *EVIDENCE_SCHEMA, "why", "host", "scope", "similar", "suggestion")
 
-# The rest of a batch goes to the model, which finds what no behaviour describes.
-BEHAVIOURS_SHARE = 0.4
+# The rest of a batch goes to the model, which finds what no detector describes.
+DETECTORS_SHARE = 0.4
 DRIFT_SHARE = 0.5  # at most, and only while some drift has no verdict
 
 _ID = pl.lit("q") + pl.col("fingerprint").cast(pl.String)
-_BY_BEHAVIOUR = ~pl.col("signal").is_in(SOFT_SIGNALS).fill_null(True)
+BY_DETECTOR = ~IS_SOFT.fill_null(True)
 _WHY = {
     "uncertain": "The model cannot decide.",
     "unfamiliar": "It is unlike anything that the model knows.",
@@ -33,30 +44,27 @@ _WHY = {
 
 
 def choose(
-    site: Site, judge: Judge, sample: pl.DataFrame, ledger: Ledger, n: int, passed: Iterable[str]
+    site: Site, judge: Judge, sample: pl.DataFrame, n: int, passed: Iterable[str]
 ) -> pl.DataFrame:
-    """Up to `n` decided records with the ASKED columns. No flow is asked about twice."""
-    is_passed = _ID.is_in(list(passed))
+    """Up to `n` decided records, with an `id`, `similar` and `why`. None is asked about twice."""
+    skipped = site.store.tuples("SELECT id, scopes FROM questions WHERE skipped NOT NULL")
+    is_passed = _ID.is_in([*passed, *(id for id, _ in skipped)])
     judged = site.verdicts.records()
-    settled = pl.concat(site.verdicts.scopes())
-    if ledger:
-        # Skipping one flow of a scope skips the scope.
-        skipped = ledger["evidence"].filter(_BY_BEHAVIOUR, is_passed)
-        settled = pl.concat(
-            [settled, skipped.select(pl.lit(0, pl.Int64).alias("approval"), *SCOPE)]
-        )
+    if judged is not None:
+        judged = derive(judged, judge.settings.local).with_columns(judged["fingerprint"])
+    # One answer settles a detector's whole scope, and skipping one of its flows skips it.
+    skipped_scopes = [(0, *scope) for _, scopes in skipped for scope in json.loads(scopes)]
+    settled = pl.concat(
+        [*site.verdicts.scopes(), pl.DataFrame(skipped_scopes, APPROVAL_SCHEMA, orient="row")]
+    )
 
     def unasked(records: pl.DataFrame) -> pl.DataFrame:
-        covered = _BY_BEHAVIOUR & find_approvals(records, settled).is_not_null()
-        records = records.with_columns(id=_ID).filter(~covered, ~is_passed)
+        records = records.with_columns(id=_ID).filter(~is_passed)
         return records if judged is None else _without(records, judged)
 
-    # One answer settles a behaviour's whole scope, so its other flows need not be asked about.
-    pool = unasked(sample).filter(~pl.col("allowed"), ~_BY_BEHAVIOUR)
-    scopes = pool.clear()
-    if ledger:
-        scopes = _open_scopes(unasked(ledger["evidence"]).filter(_BY_BEHAVIOUR), ledger)
-    first = scopes.head(round(BEHAVIOURS_SHARE * n + 0.2))  # even a batch of one begins so
+    pool = unasked(sample).filter(~pl.col("allowed"), ~BY_DETECTOR)
+    scopes = _open_scopes(site, judge, settled, n, unasked)
+    first = scopes.head(round(DETECTORS_SHARE * n + 0.2))  # even a batch of one begins so
     parts = [first]
     if judge.model.adapts:
         asked = [sample.filter(is_passed), *([] if judged is None else [judged])]
@@ -65,11 +73,10 @@ def choose(
         left = max(n - len(drifted) - len(first), 0)
         parts = [drifted, first, _for_the_model(_without(pool, drifted), judge, left)]
     parts.append(scopes.slice(len(first)))  # in case the model has too few questions
-    columns = [*(name for name in sample.columns if name in first), *ASKED]
     filled = [part for part in parts if len(part)]
     if not filled:
         return pool.clear().with_columns(similar=0, why=pl.lit(""))
-    return pl.concat(filled, how="diagonal_relaxed").select(columns).head(n)
+    return pl.concat(filled, how="diagonal_relaxed").head(n)
 
 
 def _without(records: pl.DataFrame, others: pl.DataFrame) -> pl.DataFrame:
@@ -93,18 +100,32 @@ def _about_drift(
     return flows.unique("traffic", keep="first", maintain_order=True)
 
 
-def _open_scopes(evidence: pl.DataFrame, ledger: Ledger) -> pl.DataFrame:
-    """One flow for each scope in which a behaviour is alerting, those that matter most first."""
-    sizes = ledger["pieces"].group_by(SCOPE).agg(similar=pl.sum("flows"), urgency=pl.max("level"))
-    flows = evidence.sort("fingerprint").unique(SCOPE, keep="first", maintain_order=True)
-    flows = flows.join(sizes, SCOPE, nulls_equal=True)
-    # A step in severity counts as ten times the flows. No incident gets two turns before another.
-    flows = flows.sort(
-        pl.col("similar").log10() + pl.col("urgency"), "fingerprint", descending=True
+def _open_scopes(
+    site: Site,
+    judge: Judge,
+    settled: pl.DataFrame,
+    n: int,
+    unasked: Callable[[pl.DataFrame], pl.DataFrame],
+) -> pl.DataFrame:
+    """One flow for each scope in which a detector is alerting, those that matter most first."""
+    findings = site.findings().filter(ALERTS, BY_DETECTOR, pl.col("flows") > 0)
+    findings = findings.filter(find_approvals(findings, settled).is_null())
+    by_scope = findings.sort("flows", "id", descending=True).group_by(SCOPE)
+    scopes = by_scope.agg(
+        pl.first("incident"), pl.max("level"), finding=pl.first("id"), similar=pl.sum("flows")
     )
-    flows = flows.sort(pl.int_range(pl.len()).over("incident"), maintain_order=True)
-    why = pl.format("Its {} incident has no verdict yet.", "family")
-    return flows.with_columns(why=why)
+    # A step in severity counts as ten times the flows. No incident gets two turns before another.
+    scopes = scopes.sort(pl.col("similar").log10() + pl.col("level"), "finding", descending=True)
+    scopes = scopes.sort(pl.int_range(pl.len()).over("incident"), maintain_order=True)
+    scopes = scopes.head(2 * n).select("finding", "similar")  # some may have been asked about
+    flows = unasked(StoredFindings(site.store).samples_of(scopes["finding"]))
+    flows = flows.sort("fingerprint").unique("finding", keep="first", maintain_order=True)
+    flows = scopes.join(flows.unique("fingerprint", keep="first"), "finding", maintain_order="left")
+    if flows.is_empty():
+        return flows
+    return judge.decide(flows).with_columns(
+        why=pl.format("Its {} incident has no verdict yet.", "family")
+    )
 
 
 def _for_the_model(pool: pl.DataFrame, judge: Judge, n: int) -> pl.DataFrame:
@@ -124,11 +145,11 @@ def _for_the_model(pool: pl.DataFrame, judge: Judge, n: int) -> pl.DataFrame:
     )
 
 
-def presented(chosen: pl.DataFrame, judge: Judge) -> pl.DataFrame:
+def presented(site: Site, chosen: pl.DataFrame, judge: Judge) -> pl.DataFrame:
     """The QUESTION_FIELDS, then a table's own columns."""
     rows = chosen.to_dicts()
     is_table = judge.model.about.kind == "table"
-    context = judge.model.explain(chosen) if is_table else list(map(_host, rows))
+    context = judge.model.explain(chosen) if is_table else _hosts(site, chosen)
     scopes = [
         describe_scope([row[name] for name in SCOPE])
         if row["signal"] not in (None, *SOFT_SIGNALS)
@@ -149,15 +170,26 @@ def presented(chosen: pl.DataFrame, judge: Judge) -> pl.DataFrame:
     return shown.hstack(features.drop(*shown.columns, "verdict", strict=False))
 
 
-def _host(row: dict[str, Any]) -> str:
-    if not row["src_flows"]:
-        return ""
-    opened = wording.counted(row["src_flows"], "flow")
-    peers, clients = (
-        wording.counted(row[it], "host") for it in ("src_destinations", "dst_sources")
-    )
-    return (
-        f"In the minute up to this, {row['src_ip']} opened {opened} to {peers} "
-        f"({row['src_failed_share']:.0%} failed), and {row['dst_ip']} received "
-        f"{row['dst_flows']:,.0f} from {clients}."
-    )
+def _hosts(site: Site, chosen: pl.DataFrame) -> list[str]:
+    """What each flow's two ends did on its day, while the site still has that day's state."""
+    lines, parts = dict.fromkeys(chosen["id"], ""), Parts(StoredParts(site.store))
+    for day, flows in by_day(chosen):
+        involved = pl.any_horizontal(
+            pl.col(it).is_in(flows[it].implode()) for it in ("src_key", "dst_key")
+        )
+        if day < 0 or not (found := [it.filter(involved) for it in parts.frames(CHANNELS, day)]):
+            continue
+        channels = joined(found)
+        for flow in flows.iter_rows(named=True):
+            opened, received = (
+                channels.filter(pl.col(it) == flow[it]) for it in ("src_key", "dst_key")
+            )
+            if count := int(opened["flows"].sum()):
+                lines[flow["id"]] = (
+                    f"On that day, {flow['src_ip']} opened {wording.counted(count, 'flow')} to "
+                    f"{wording.counted(opened['dst_key'].n_unique(), 'host')} "
+                    f"({int(opened.filter('failed')['flows'].sum()) / count:.0%} failed), and "
+                    f"{flow['dst_ip']} received {received['flows'].sum():,} from "
+                    f"{wording.counted(received['src_key'].n_unique(), 'host')}."
+                )
+    return list(lines.values())

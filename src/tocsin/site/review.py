@@ -1,22 +1,24 @@
 """Asking for verdicts, and learning from them."""
 
+import json
 import time
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 import polars as pl
 
-from tocsin.detection import wording
-from tocsin.detection.engine import Engine
-from tocsin.detection.judgement import SERVICE, scopes_of
-from tocsin.detection.ledger import Ledger
+from tocsin import wording
+from tocsin.detection.record import RECORD_SCHEMA
+from tocsin.detection.signals import APPROVAL_SCHEMA, SCOPE
 from tocsin.errors import InputError
-from tocsin.site import questions, state
-from tocsin.site.allowed import without_allowed
-from tocsin.site.news import news_between
-from tocsin.site.seen import Seen
+from tocsin.features.fields import SERVICE, derive
+from tocsin.frames import to_bytes
+from tocsin.site import incident_table, questions
+from tocsin.site.notifications import news_between
+from tocsin.site.sample import stored_sample
 from tocsin.site.site import Site
-from tocsin.site.store import to_bytes, to_frame
+from tocsin.site.store import frame_or_none
+from tocsin.site.stored_findings import StoredFindings
 from tocsin.site.verdicts import interpret
 
 BATCH = 10  # questions between retrainings
@@ -54,36 +56,31 @@ class Review:
         self._look()
 
     def _look(self) -> None:
-        """Decide the site's pending and sampled flows with the model as it now is."""
-        self._judge = self.site.judge()
-        engine = Engine(self._judge)
-        sample = state.restore(self.site.store, engine, Seen(self.site.store))
-        pending = Ledger()
-        for decided in engine.pending():
-            pending.enter(decided)
-            sample = sample.plus(decided)
-        if sample.rows is None:
+        """Decide the site's sampled flows with the model as it now is."""
+        self._judge, sample = self.site.judge(), stored_sample(self.site.store)
+        if self.site.store.get("kind") is None and sample.is_empty():
             raise InputError(f"{self.site.store.folder}: the site has no flows yet")
-        self._ledger = engine.ledger + pending
-        self._sample = self._judge.decide(sample.rows)
+        self._sample = self._judge.decide(sample)
 
     def questions(self, n: int = BATCH, passed: Iterable[str] = ()) -> pl.DataFrame:
         """The most useful questions, with the fields of `questions.QUESTION_FIELDS`.
 
         None has been answered or skipped, or is named in `passed`.
         """
-        skipped = self.site.store.execute("SELECT id FROM questions WHERE skipped IS NOT NULL")
-        passed = [*passed, *(row[0] for row in skipped)]
-        ledger = without_allowed(self._ledger, self._judge.settings.allow)
-        chosen = questions.choose(self.site, self._judge, self._sample, ledger, n, passed)
-        with self.site.store.transaction():
-            # Kept, because the sample may have moved on by the time a sheet comes back.
-            for record in chosen.iter_slices(1):
-                self.site.store.execute(
-                    "INSERT OR REPLACE INTO questions (id, record) VALUES (?, ?)",
-                    *(record["id"].item(), to_bytes(record.drop(questions.ASKED))),
+        chosen = questions.choose(self.site, self._judge, self._sample, n, passed)
+        # Kept, because the sample may have moved on by the time a sheet comes back.
+        self.site.store.execute_many(
+            "INSERT OR REPLACE INTO questions (id, scopes, record) VALUES (?, ?, ?)",
+            (
+                (
+                    it["id"].item(),
+                    json.dumps(it.filter(questions.BY_DETECTOR).select(SCOPE).rows()),
+                    to_bytes(_as_stored(it)),
                 )
-        return questions.presented(chosen, self._judge)
+                for it in chosen.iter_slices(1)
+            ),
+        )
+        return questions.presented(self.site, chosen, self._judge)
 
     @property
     def families(self) -> list[str]:
@@ -106,31 +103,37 @@ class Review:
             query = "UPDATE questions SET skipped = ? WHERE id = ?"
             self.site.store.execute(query, time.time(), subject)
             return None
-        asked = self.site.store.execute("SELECT record FROM questions WHERE id = ?", subject)
+        asked = self.site.store.execute(
+            "SELECT record, scopes FROM questions WHERE id = ?", subject
+        )
         if asked:
-            records = scopes = to_frame(asked[0][0])
+            if (records := frame_or_none(asked[0][0])) is None:
+                raise InputError(f"{subject}: the site's copy of this question is damaged")
+            scopes = pl.DataFrame(
+                json.loads(asked[0][1]),
+                APPROVAL_SCHEMA.to_frame().select(SCOPE).schema,
+                orient="row",
+            )
             summary = _summary(records)
         elif subject.startswith("q"):
             raise InputError(f"{subject}: not a question that this site has asked")
         else:
             incident = self.site.incident(subject).row(0, named=True)
             subject, summary = incident["id"], incident["reasons"][0]
-            scopes = self.site.pieces().filter(id=subject)
+            scopes = self.site.findings(subject)
             records = self._evidence(scopes)
-        scopes = scopes_of(scopes, whole=not asked)
+        scopes = self.site.covered(scopes)
         with self.site.store.transaction():
             self.site.store.execute("UPDATE questions SET skipped = NULL WHERE id = ?", subject)
             self._batch = self._batch or self.site.verdicts.next_batch()
             return self.site.verdicts.add(self._batch, subject, verdict, summary, records, scopes)
 
-    def _evidence(self, pieces: pl.DataFrame) -> pl.DataFrame:
-        if not self._ledger or pieces.is_empty():
+    def _evidence(self, findings: pl.DataFrame) -> pl.DataFrame:
+        if findings.is_empty():
             raise InputError("that incident's flows are gone; revoke the verdict that closed it")
-        evidence = self._ledger["evidence"].join(pieces.select("piece"), "piece")
-        spread = pl.col("fingerprint").rank("ordinal").over("piece")
-        return (
-            evidence.sort(spread, "fingerprint").head(MAX_INCIDENT_FLOWS).drop("piece", "incident")
-        )
+        samples = StoredFindings(self.site.store).samples_of(findings["id"])
+        spread = pl.col("fingerprint").rank("ordinal").over("finding")
+        return _as_stored(samples.sort(spread, "fingerprint").head(MAX_INCIDENT_FLOWS))
 
     def undo(self) -> list[int]:
         """Revoke the latest batch: one import, one round of questions or one incident's verdict."""
@@ -146,17 +149,17 @@ class Review:
         before = self._sample.select("fingerprint", was="attack")
         self._batch = None
         with self.site.store.transaction():
-            earlier = self.site.board()
+            earlier = incident_table.read(self.site.store)
             self._look()
-            board = self.site.publish(self._ledger, self._judge, close_lost=True)
+            table = self.site.publish(self._judge, close_lost=True)
         moved = self._sample.join(before, "fingerprint").filter(pl.col("attack") != pl.col("was"))
-        became = board.incidents.join(earlier.incidents, ["id", "status"], "anti")["status"]
+        became = table.incidents.join(earlier.incidents, ["id", "status"], "anti")["status"]
         return Changes(
             verdicts=len(self.site.verdicts.standing()),
             closed=int((became == "closed").sum()),
             confirmed=int((became == "confirmed").sum()),
             unit="row" if self._judge.model.about.kind == "table" else "flow",
-            opened=len(news_between(earlier, board).incidents),
+            opened=news_between(earlier, table)["incident"].n_unique(),
             flagged=round(moved.filter("attack")["weight"].sum()),
             cleared=round(moved.filter("was")["weight"].sum()),
         )
@@ -170,11 +173,17 @@ class Review:
 
 def verdict_log(site: Site) -> pl.DataFrame:
     """Every verdict, with the number of flows whose alerts it is holding back in `suppressed`."""
-    held = site.pieces().group_by(number="approval").agg(suppressed=pl.sum("flows"))
+    held = site.findings().group_by(number="approval").agg(suppressed=pl.sum("flows"))
     log = site.verdicts.history().join(held, "number", "left", maintain_order="left")
     return log.with_columns(pl.col("suppressed").fill_null(0))
 
 
+def _as_stored(flows: pl.DataFrame) -> pl.DataFrame:
+    return flows.select(*RECORD_SCHEMA, r"^features$").cast(RECORD_SCHEMA)
+
+
 def _summary(record: pl.DataFrame) -> str:
     flow = pl.format("{} to {} on {}", "src_ip", "dst_ip", SERVICE)
-    return record.select(pl.coalesce(flow, pl.format("row {} of {}", "row", "input"))).item()
+    return (
+        derive(record).select(pl.coalesce(flow, pl.format("row {} of {}", "row", "input"))).item()
+    )

@@ -1,84 +1,74 @@
 """The site's SQLite database. What one transaction writes lands whole or not at all."""
 
-import io
+import logging
 import sqlite3
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
 from tocsin.errors import InputError
+from tocsin.frames import to_bytes, to_frame
+from tocsin.site.schema import SCHEMA_VERSION, STATEMENTS
 
-SCHEMA_VERSION = 1
+log = logging.getLogger(__name__)
+
 DATABASE = "site.db"
 SETTINGS = "tocsin.toml"
 
-_SCHEMA = """
-CREATE TABLE state (name TEXT PRIMARY KEY, data BLOB NOT NULL);
-CREATE TABLE seen (first_end REAL, last_end REAL, entered REAL NOT NULL, flows BLOB NOT NULL);
-CREATE INDEX seen_by_time ON seen (last_end);
-CREATE TABLE questions (id TEXT PRIMARY KEY, record BLOB NOT NULL, skipped REAL);
-CREATE TABLE verdicts (
-    number INTEGER PRIMARY KEY AUTOINCREMENT,
-    batch INTEGER NOT NULL,
-    given REAL NOT NULL,
-    subject TEXT NOT NULL,
-    verdict TEXT NOT NULL,
-    summary TEXT NOT NULL,
-    scopes TEXT NOT NULL,
-    records BLOB NOT NULL,
-    revoked REAL
-)
-"""
-
-_PATIENCE = 120  # seconds to wait for another process's transaction
+PATIENCE = 120  # seconds to wait for another process's transaction
 
 
-def to_bytes(frame: pl.DataFrame) -> bytes:
-    buffer = io.BytesIO()
-    # A slice would otherwise be written with all the text of the frame that it was cut from.
-    frame.write_ipc(buffer, compression="lz4", compat_level=pl.CompatLevel.oldest())
-    return buffer.getvalue()
+class BusyError(InputError):
+    """Another process is adding flows to the site."""
 
 
-def to_frame(data: bytes) -> pl.DataFrame:
-    return pl.read_ipc(io.BytesIO(data))
+def is_sound(data: object, checksum: int) -> bool:
+    return isinstance(data, bytes) and zlib.crc32(data) == checksum
 
 
 class Store:
-    """One connection, for the thread that opened it."""
+    """One connection, for the thread that opened it. `damage` lists what could not be read."""
 
     def __init__(self, folder: str | Path, *, create: bool = False) -> None:
         self.folder = Path(folder)
+        self.damage: list[str] = []
         path = self.folder / DATABASE
         with self._explained():
             if not path.exists():
                 if not create:
                     raise InputError(f"{folder}: not a site; `tocsin detect --site` makes one")
-                self._make_private(path)
-            self._db = sqlite3.connect(path, timeout=_PATIENCE, isolation_level=None)
-            self._db.row_factory = sqlite3.Row
-            self._db.execute("PRAGMA synchronous = FULL")
-        if not self._version():
-            self.execute("PRAGMA auto_vacuum = INCREMENTAL")
-            with self.transaction():
-                if not self._version():  # another process may have got there first
-                    for statement in _SCHEMA.split(";"):
-                        self.execute(statement)
-                    self.execute(f"PRAGMA user_version = {SCHEMA_VERSION}")
-        if self._version() > SCHEMA_VERSION:
-            raise InputError(f"{folder}: the site was made by a newer Tocsin; upgrade to open it")
+                self._create(path)
+            self._db = _connect(path)
+        self._db.row_factory = sqlite3.Row
+        if not 0 < self.version <= SCHEMA_VERSION:
+            newer = self.version > 0
+            self.close()
+            if newer:
+                raise InputError(
+                    f"{folder}: the site was made by a newer Tocsin; upgrade to open it"
+                )
+            raise InputError(
+                f"{path}: is empty or not a site's, so what the site knew is gone; "
+                "restore it from a backup, or remove it to start a new site"
+            )
 
-    def _make_private(self, path: Path) -> None:
+    def _create(self, path: Path) -> None:
+        """The database appears whole, so an empty one can only be one that was lost."""
         self.folder.mkdir(0o700, parents=True, exist_ok=True)
         if any(not it.name.startswith((DATABASE, SETTINGS, ".")) for it in self.folder.iterdir()):
             raise InputError(f"{self.folder}: holds other files; a site needs a folder of its own")
         self.folder.chmod(0o700)
-        path.touch(0o600)
+        while not path.exists():
+            with suppress(BusyError), self.sole_recorder(patience=0.2):
+                if not path.exists():  # another process may have got there first
+                    _write_new(path)
 
-    def _version(self) -> int:
+    @property
+    def version(self) -> int:
         return self.execute("PRAGMA user_version")[0][0]
 
     def close(self) -> None:
@@ -95,6 +85,16 @@ class Store:
     def execute(self, statement: str, *values: Any) -> list[sqlite3.Row]:
         with self._explained():
             return self._db.execute(statement, values).fetchall()
+
+    def tuples(self, statement: str, *values: Any) -> list[tuple[Any, ...]]:
+        with self._explained():
+            cursor = self._db.cursor()
+            cursor.row_factory = None
+            return cursor.execute(statement, values).fetchall()
+
+    def execute_many(self, statement: str, rows: Iterable[tuple[Any, ...]]) -> None:
+        with self.transaction(), self._explained():
+            self._db.executemany(statement, rows)
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
@@ -123,7 +123,7 @@ class Store:
             try:
                 lock.execute("BEGIN EXCLUSIVE")
             except sqlite3.OperationalError:
-                raise InputError(f"{self.folder}: another detect or watch is using it") from None
+                raise BusyError(f"{self.folder}: another detect or watch is using it") from None
             yield
 
     def release_space(self) -> None:
@@ -134,19 +134,32 @@ class Store:
             for _ in range(free):
                 self.execute("PRAGMA incremental_vacuum(1)")
 
-    def get(self, name: str) -> bytes | None:
-        rows = self.execute("SELECT data FROM state WHERE name = ?", name)
-        return rows[0][0] if rows else None
+    def note_damage(self, what: str, *, matters: bool = True) -> None:
+        """Go on without something. It `matters` if incidents could be missed for want of it."""
+        message = f"{self.folder}: {what} is damaged, and was left out"
+        if not matters:
+            log.warning("%s; it will be made anew.", message)
+        elif message not in self.damage:
+            self.damage.append(message)
+            log.error("%s", message)
+
+    def get(self, name: str, *, remedy: str | None = None) -> bytes | None:
+        """A blob, if it is there. A damaged one is dropped, unless it needs a `remedy`."""
+        rows = self.execute("SELECT data, checksum FROM blobs WHERE name = ?", name)
+        if not rows or is_sound(*rows[0]):
+            return rows[0][0] if rows else None
+        if remedy:
+            raise InputError(f"{self.folder}: its {name} is damaged; {remedy}")
+        self.note_damage(f"its {name}", matters=False)
+        self.execute("DELETE FROM blobs WHERE name = ? AND checksum = ?", name, rows[0][1])
+        return None
 
     def put(self, name: str, data: bytes) -> None:
-        self.execute("INSERT OR REPLACE INTO state VALUES (?, ?)", name, data)
+        self.execute("INSERT OR REPLACE INTO blobs VALUES (?, ?, ?)", name, zlib.crc32(data), data)
 
     def frame(self, name: str) -> pl.DataFrame | None:
         data = self.get(name)
-        try:
-            return None if data is None else to_frame(data)
-        except (pl.exceptions.PolarsError, OSError) as error:
-            raise InputError(f"{self.folder}: the site's {name} is damaged") from error
+        return None if data is None else to_frame(data)
 
     def table(self, name: str, schema: pl.Schema) -> pl.DataFrame:
         """A frame that is empty until it is first stored."""
@@ -155,3 +168,30 @@ class Store:
 
     def put_frame(self, name: str, frame: pl.DataFrame) -> None:
         self.put(name, to_bytes(frame))
+
+
+def frame_or_none(data: object) -> pl.DataFrame | None:
+    """Decode a frame that was stored with no checksum, or give None if it is damaged."""
+    try:
+        return to_frame(data) if isinstance(data, bytes) else None
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError):
+        return None
+
+
+def _connect(path: Path) -> sqlite3.Connection:
+    database = sqlite3.connect(path, timeout=PATIENCE, isolation_level=None)
+    # With FULL, a power cut could bring back the deleted journal, which would undo the commit.
+    database.execute("PRAGMA synchronous = EXTRA")
+    database.execute("PRAGMA fullfsync = ON")  # on macOS, fsync alone does not reach the disk
+    return database
+
+
+def _write_new(path: Path) -> None:
+    draft = path.with_name(f"{DATABASE}-new")
+    draft.unlink(missing_ok=True)
+    draft.touch(0o600)
+    with closing(_connect(draft)) as database:
+        database.execute("PRAGMA page_size = 65536")
+        database.execute("PRAGMA auto_vacuum = INCREMENTAL")
+        database.executescript(";".join(["BEGIN", *STATEMENTS, "COMMIT"]))
+    draft.replace(path)  # the first commit syncs the folder, and so this too

@@ -4,8 +4,10 @@ from dataclasses import replace
 
 import polars as pl
 
-from tocsin.detection.behaviours import BEHAVIOURS
+from tocsin.detection.judge import Judge
 from tocsin.detection.model import Model
+from tocsin.detection.settings import Settings
+from tocsin.detectors import DETECTORS
 from tocsin.features import services
 from tocsin.flows.schema import BENIGN
 from tocsin.site.verdicts import ATTACK
@@ -18,11 +20,13 @@ _EVERYDAY_PORTS = (
 )
 
 
-def taught(base: Model, judged: pl.DataFrame | None) -> Model:
+def taught(base: Model, judged: pl.DataFrame | None, local: tuple[str, ...]) -> Model:
     """`judged` holds flows with their `verdict`."""
     from tocsin.learn import AdaptiveDetector
 
-    if judged is None or (lessons := _lessons(judged)).is_empty():
+    if judged is None:
+        return base
+    if (lessons := _lessons(Judge(base, Settings(local=local)).enrich(judged))).is_empty():
         return base
     labels = lessons["verdict"].replace(BENIGN, str(base.about.benign_label))
     estimator = AdaptiveDetector.from_detector(base.scorer)
@@ -34,13 +38,14 @@ def _lessons(judged: pl.DataFrame) -> pl.DataFrame:
     """The verdicts from which the model should learn.
 
     One session of a beacon or of lateral movement looks like any other. The attack lies in the
-    pattern, which the behaviour finds, and teaching it to the model would flag all ordinary ones.
+    pattern, which the detector finds, and teaching it to the model would flag all ordinary ones.
     """
-    by_behaviour = pl.col("signal").is_in(list(BEHAVIOURS)).fill_null(False)
-    confirmed = by_behaviour & (pl.col("verdict") != BENIGN)
+    families = {name: it.family for name, it in DETECTORS.items()}
+    family = pl.col("detector").replace_strict(families, default=None)
+    confirmed = family.is_not_null() & (pl.col("verdict") != BENIGN)
     ordinary = ~pl.col("failed") & (
         pl.col("port").is_in(_EVERYDAY_PORTS) | pl.col("login") | pl.col("upload")
     )
     unnamed = confirmed & (pl.col("verdict") == ATTACK)
-    judged = judged.with_columns(verdict=pl.when(unnamed).then("family").otherwise("verdict"))
+    judged = judged.with_columns(verdict=pl.when(unnamed).then(family).otherwise("verdict"))
     return judged.filter(~(confirmed & ordinary))

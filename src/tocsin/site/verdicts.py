@@ -7,16 +7,20 @@ import time
 from collections.abc import Iterable
 from typing import Any
 
+import msgspec
 import polars as pl
 
-from tocsin.detection.approvals import APPROVAL_SCHEMA, describe_scope
-from tocsin.detection.record import FAMILIES
+from tocsin.detection.record import FAMILIES, RECORD_SCHEMA
+from tocsin.detection.signals import APPROVAL_SCHEMA, describe_scope
 from tocsin.errors import InputError
 from tocsin.flows.schema import BENIGN
-from tocsin.site.store import Store, to_bytes, to_frame
+from tocsin.frames import to_bytes
+from tocsin.site.store import Store, frame_or_none
 
 ATTACK = "attack"
 MAX_NAME = 60
+
+Scope = tuple[str, str | None, str | None, str | None]
 
 _ANSWERS = {
     BENIGN: (BENIGN, "normal", "falsepositive", "falsealarm", "fp", "b"),
@@ -126,7 +130,11 @@ class Verdicts:
             "scopes, revoked FROM verdicts ORDER BY number"
         )
         listed = [
-            (*row[:6], [describe_scope(it) for it in json.loads(row[6])], row[7] is not None)
+            (
+                *row[:6],
+                [*map(describe_scope, self._scopes(row[0], row[6], row[7]))],
+                row[7] is not None,
+            )
             for row in rows
         ]
         return pl.DataFrame(listed, VERDICT_SCHEMA, orient="row")
@@ -134,31 +142,48 @@ class Verdicts:
     def records(self) -> pl.DataFrame | None:
         """The judged flows with their `verdict`. Where two disagree on a flow, the later stands."""
         rows = self._store.execute(
-            "SELECT verdict, records FROM verdicts WHERE revoked IS NULL ORDER BY number"
+            "SELECT number, verdict, records FROM verdicts WHERE revoked IS NULL ORDER BY number"
         )
-        if not rows:
+        frames, words = [], []
+        for number, verdict, data in rows:
+            frame = frame_or_none(data)
+            if frame is None or not set(RECORD_SCHEMA) <= set(frame.columns):
+                self._note_damage(number, "the flows")
+            else:
+                frames.append(frame)
+                words.append(verdict)
+        if not frames:
             return None
-        frames = [to_frame(row["records"]) for row in rows]
         # Added once, because a step for each of a thousand small frames is slow.
-        verdicts = [
-            row["verdict"] for row, it in zip(rows, frames, strict=True) for _ in range(len(it))
-        ]
+        verdicts = [word for word, it in zip(words, frames, strict=True) for _ in range(len(it))]
         judged = pl.concat(frames, how="diagonal_relaxed", rechunk=True)
         judged = judged.with_columns(verdict=pl.Series(verdicts, dtype=pl.String))
         return judged.unique("fingerprint", keep="last", maintain_order=True)
 
     def scopes(self) -> tuple[pl.DataFrame, pl.DataFrame]:
         """The scopes last called benign, and those last called an attack."""
-        latest: dict[tuple[str, ...], tuple[int, str]] = {}
+        latest: dict[Scope, tuple[int, str]] = {}
         for row in self._store.execute(
             "SELECT number, verdict, scopes FROM verdicts WHERE revoked IS NULL ORDER BY number"
         ):
-            latest |= {
-                tuple(it): (row["number"], row["verdict"]) for it in json.loads(row["scopes"])
-            }
+            latest |= dict.fromkeys(
+                self._scopes(row["number"], row["scopes"]), (row["number"], row["verdict"])
+            )
 
         def table(benign: bool) -> pl.DataFrame:
             rows = [(n, *scope) for scope, (n, it) in latest.items() if (it == BENIGN) == benign]
             return pl.DataFrame(rows, APPROVAL_SCHEMA, orient="row")
 
         return table(True), table(False)
+
+    def _scopes(self, number: int, text: Any, revoked: float | None = None) -> list[Scope]:
+        try:
+            return msgspec.json.decode(text, type=list[Scope])
+        except (msgspec.MsgspecError, TypeError, UnicodeError):
+            if revoked is None:
+                self._note_damage(number, "the scope")
+            return []
+
+    def _note_damage(self, number: int, part: str) -> None:
+        remedy = f"`tocsin review --revoke {number}`, then give it again"
+        self._store.note_damage(f"verdict {number} ({part}; {remedy})")

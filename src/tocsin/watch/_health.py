@@ -7,13 +7,12 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
-from tocsin.detection import wording
-from tocsin.detection.history import LATENESS
+from tocsin import wording
 from tocsin.features.timeline import MINUTE
-from tocsin.watch._tally import Remark, Tally
+from tocsin.watch._stats import Remark, Stats
 
 # Sensors hold an idle connection for up to ten minutes before they log it.
-MAX_LAG = LATENESS + 5 * MINUTE
+MAX_LAG = 15 * MINUTE
 MAX_BEHIND = MINUTE
 CALM = 10 * MINUTE  # a count that has stood still for this long is no longer a trouble
 TROUBLES = ("silent", "lag", "late", "evicted", "malformed")  # the kinds that stand and clear
@@ -41,8 +40,8 @@ class Event:
 class Health:
     """Tells of each trouble once when it begins, and once when it is over."""
 
-    def __init__(self, tally: Tally, tell: Callable[[Event], None], silence: float) -> None:
-        self._tally, self._tell, self._silence = tally, tell, silence
+    def __init__(self, stats: Stats, tell: Callable[[Event], None], silence: float) -> None:
+        self._stats, self._tell, self._silence = stats, tell, silence
         self._standing: set[tuple[str, str | None]] = set()
         self._counts: dict[str, tuple[int, float]] = {}  # each with when it last rose
         self._said: set[Remark] = set()
@@ -52,25 +51,23 @@ class Health:
         self._pass_on_remarks()
         self._check_silence(behind)
         self._check_lag(behind)
-        tally = self._tally
-        self._check_count("late", tally.late, "came over 10 minutes behind later ones")
-        self._check_count(
-            "evicted", tally.evicted, "left a full memory early; slow attacks may be missed"
-        )
-        self._check_count("malformed", tally.malformed, f"could not be read ({tally.last_fault})")
-        tally.troubles = tuple(sorted({kind for kind, _ in self._standing}))
+        stats = self._stats
+        self._check_count("late", stats.late, "came days after the rest of their day")
+        self._check_count("evicted", stats.evicted, "found no room; attacks may be missed")
+        self._check_count("malformed", stats.malformed, f"could not be read ({stats.last_fault})")
+        stats.troubles = tuple(sorted({kind for kind, _ in self._standing}))
 
     def _pass_on_remarks(self) -> None:
-        for remark in self._tally.remarks:
+        for remark in self._stats.remarks:
             if remark not in self._said:
                 if len(self._said) >= _MOST_REMEMBERED:
                     self._said.clear()
                 self._said.add(remark)
                 self._tell(Event(remark.kind, remark.message, remark.input))
-        self._tally.remarks.clear()
+        self._stats.remarks.clear()
 
     def _check_silence(self, behind: bool) -> None:
-        for name, seconds in self._tally.silences().items():
+        for name, seconds in self._stats.silences().items():
             if seconds > self._silence and not behind:
                 message = f"no flow for {wording.duration(seconds)}; check the sensor"
                 self._raise("silent", message, name)
@@ -78,7 +75,7 @@ class Health:
                 self._clear("silent", "flows are arriving again", name)
 
     def _check_lag(self, behind: bool) -> None:
-        now, lag = time.monotonic(), self._tally.lag
+        now, lag = time.monotonic(), self._stats.lag
         if not behind:
             self._caught_up = now
         if (ahead := now - self._caught_up) > MAX_BEHIND:

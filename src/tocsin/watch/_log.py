@@ -10,11 +10,11 @@ from typing import Self
 import polars as pl
 
 from tocsin.errors import InputError
-from tocsin.features.traits import END
+from tocsin.features.fields import END
 from tocsin.flows import LineParser
 from tocsin.watch._contents import BLOCK_BYTES, HEAD_BYTES, Contents, beginning, up_to_last_line
 from tocsin.watch._finding import Found, signature
-from tocsin.watch._tally import Tally
+from tocsin.watch._stats import Stats
 
 _CHECKED_BYTES = 256
 _RETRY_SECONDS = 5  # for a file that cannot be opened, or is still being compressed
@@ -51,7 +51,7 @@ class Bookmarks:
 class Log:
     """A file that may hold a flow log. Files that hold the same log share its position."""
 
-    def __init__(self, found: Found, origin: str, bookmarks: Bookmarks, tally: Tally) -> None:
+    def __init__(self, found: Found, origin: str, bookmarks: Bookmarks, stats: Stats) -> None:
         self.found, self.origin = found, origin
         self.key = ""  # empty unless it is a log that is to be read
         self.refusal: str | None = None  # why it is not a flow log
@@ -59,7 +59,7 @@ class Log:
         self.retry_at = 0.0
         self.clock = 0.0  # about the time of the flows that come next
         self.contents: Contents | None = None
-        self._bookmarks, self._tally = bookmarks, tally
+        self._bookmarks, self._stats = bookmarks, stats
         self._start, self._head, self._beginning = 0, b"", b""
         self._borrowed = False  # whether `_head` is an earlier log's
         self._refused = b"", 0  # the beginning that was not recognised, and its head's size
@@ -196,7 +196,7 @@ class Log:
         complete = contents.compressed and contents.exhausted and not contents.fault
         end = len(data) if complete else max(data.rfind(b"\n") + 1, behind)
         if end == behind and len(data) == behind + BLOCK_BYTES:
-            self._tally.fail(self.name, f"a line is longer than {BLOCK_BYTES >> 20} MiB")
+            self._stats.fail(self.name, f"a line is longer than {BLOCK_BYTES >> 20} MiB")
             end, lines = len(data), b""
         else:
             lines = data[behind:end]
@@ -213,7 +213,7 @@ class Log:
             self._parser = self._new_parser(offset, position.rows)
         report = self._parser.report
         flows = self._parser.parse(lines)
-        self._tally.absorb(report, report.records - position.rows)
+        self._stats.absorb(report, report.records - position.rows)
         position.rows = report.records
         self.clock = flows.select(END.median()).item() or self.clock
         return flows
@@ -237,7 +237,7 @@ class Log:
         else:
             self.drained = signature(stat)
             if contents.fault and (self.key or not self._beginning):
-                self._tally.fail(self.name, contents.fault)
+                self._stats.fail(self.name, contents.fault)
         if contents.compressed or not self.key:
             self.close()
 
@@ -246,7 +246,7 @@ class Log:
         self.retry_at = time.monotonic() + _RETRY_SECONDS
         cause = error.strerror or str(error)
         if not isinstance(error, FileNotFoundError) and cause != self._told:
-            self._tally.fail(self.name, cause)
+            self._stats.fail(self.name, cause)
             self._told = cause
 
 

@@ -13,12 +13,11 @@ from tocsin.detection.inputs import as_records
 from tocsin.errors import InputError
 from tocsin.features.timeline import DAY, HOUR, MINUTE
 from tocsin.flows import LineParser
-from tocsin.site import Live
-from tocsin.site.store import DATABASE
+from tocsin.site.store import DATABASE, Store
 from tocsin.watch._contents import Contents, up_to_last_line
 from tocsin.watch._finding import SWEEP_SECONDS, Finder, Found, signature
 from tocsin.watch._log import Bookmarks, Log
-from tocsin.watch._tally import Tally
+from tocsin.watch._stats import Stats
 
 BATCH_FLOWS = 100_000
 BATCH_SECONDS = 1.0
@@ -30,13 +29,13 @@ _CLOCK_TICK = 0.02  # file times trail the system's clock
 
 class Logs:
     def __init__(
-        self, names: Collection[str], live: Live, tally: Tally, spared: Collection[Path] = ()
+        self, names: Collection[str], store: Store, stats: Stats, spared: Collection[Path] = ()
     ) -> None:
         """`spared` names the watch's own output, which is never read."""
-        self._tally = tally
-        self._bookmarks = Bookmarks.from_bytes(live.bookmark("logs"))
+        self._stats = stats
+        self._bookmarks = Bookmarks.from_bytes(store.get("bookmark logs"))
         # Files that had nothing more to give, which a restart need not open again.
-        self._finished: dict[str, str] = json.loads(live.bookmark("finished files") or "{}")
+        self._finished: dict[str, str] = json.loads(store.get("bookmark finished files") or "{}")
         self._finders = {str(Path(name).absolute()): Finder(name) for name in names}
         self._spared = {it.resolve() for it in spared}
         self._logs: dict[object, Log] = {}
@@ -60,14 +59,14 @@ class Logs:
             if found.named and self._is_spared(found.path) and _holds_flows(found.path):
                 raise InputError(f"{found.path}: is also an input; choose another for the output")
         if not path.exists():
-            self._tally.warn(finder.name, "does not exist yet")
+            self._stats.warn(finder.name, "does not exist yet")
         elif path.is_file():
             path.open("rb").close()
             log = self._logs.get(_identity(Found(path, path.stat(), True)))
             if log and log.refusal:
                 raise InputError(f"{path}: {log.refusal}")
         elif not any(log.key for log in self._logs.values() if log.found.path in finder.files):
-            self._tally.warn(finder.name, "holds no flow log yet")
+            self._stats.warn(finder.name, "holds no flow log yet")
 
     @property
     def behind(self) -> bool:
@@ -84,11 +83,11 @@ class Logs:
             if (flows := log.read()) is not None and len(flows):
                 batches.append(as_records(flows, log.name))
                 count += len(flows)
-                self._tally.heard[self._finders[log.origin].name] = time.monotonic()
+                self._stats.heard[self._finders[log.origin].name] = time.monotonic()
             elif time.monotonic() > deadline:
                 break
             self._close_surplus()
-        self._tally.backlog = sum(log.backlog for log in self._active if log.ready)
+        self._stats.backlog = sum(log.backlog for log in self._active if log.ready)
         if time.monotonic() - self._tidied > SWEEP_SECONDS:
             self._tidy()
         return batches
@@ -102,7 +101,7 @@ class Logs:
             for found in finder.changes():
                 self._meet(found, origin)
             for folder in finder.refused.keys() - self._refused:
-                self._tally.fail(str(folder), finder.refused[folder])
+                self._stats.fail(str(folder), finder.refused[folder])
                 self._refused.add(folder)
         if len(self._bookmarks.headers) > headers_before:
             # A truncated log that was met first may have lacked one of the new headers.
@@ -111,7 +110,7 @@ class Logs:
         for finder in self._finders.values():
             named = finder.files.get(Path(finder.name))
             if named and (own := self._logs.get(_identity(named))) and own.refusal:
-                self._tally.warn(own.name, own.refusal)
+                self._stats.warn(own.name, own.refusal)
         self._close_surplus()
 
     def _meet(self, found: Found, origin: str) -> None:
@@ -122,7 +121,7 @@ class Logs:
             spared = found.path.name.startswith(DATABASE) or self._is_spared(found.path)
             if (untouched and not found.named) or spared:
                 return
-            log = self._logs[_identity(found)] = Log(found, origin, self._bookmarks, self._tally)
+            log = self._logs[_identity(found)] = Log(found, origin, self._bookmarks, self._stats)
             if signature(stat) in self._finished:
                 log.drained, log.key = signature(stat), self._finished[signature(stat)]
         if found.path != log.found.path:
@@ -170,7 +169,10 @@ class Logs:
             for log in self._logs.values()
             if log.drained and log.found.stat.st_mtime < old and not log.contents
         }
-        return {"logs": self._bookmarks.to_bytes(), "finished files": json.dumps(finished).encode()}
+        return {
+            "bookmark logs": self._bookmarks.to_bytes(),
+            "bookmark finished files": json.dumps(finished).encode(),
+        }
 
     def close(self) -> None:
         for log in self._active:

@@ -14,7 +14,7 @@ from tocsin.flows import LineParser, ReadReport, Stream, decompressed, is_captur
 from tocsin.flows.capture import Meter
 from tocsin.watch._contents import BLOCK_BYTES, Contents, beginning, up_to_last_line
 from tocsin.watch._logs import BATCH_FLOWS, BATCH_SECONDS
-from tocsin.watch._tally import Tally
+from tocsin.watch._stats import Stats
 
 MAX_BUFFERED = 128 << 20  # bytes; then the writer has to wait
 _PIECE_BYTES = 1 << 16
@@ -71,10 +71,10 @@ class _Buffer:
 
 
 class Pipe:
-    def __init__(self, name: str, tally: Tally) -> None:
+    def __init__(self, name: str, stats: Stats) -> None:
         self.name = "stdin" if name == "-" else name
         self.ended = False
-        self._tally = tally
+        self._stats = stats
         self._buffer = _Buffer(0 if name == "-" else name)
         self._format: _Packets | _Lines | None = None
         self._head = b""
@@ -109,10 +109,10 @@ class Pipe:
         if self._format is None:
             piece = self._head = self._head + piece
             if len(piece) >= _MAGIC_BYTES and is_capture(piece):
-                self._format = _Packets(self.name, self._tally)
+                self._format = _Packets(self.name, self._stats)
             elif beginning(piece) or len(piece) > BLOCK_BYTES:
                 self._format = _Lines(
-                    LineParser(self.name, up_to_last_line(piece) or piece), self._tally
+                    LineParser(self.name, up_to_last_line(piece) or piece), self._stats
                 )
             else:
                 return True
@@ -125,7 +125,7 @@ class Pipe:
             cause = self._buffer.fault or "ended without a capture or a flow record"
             raise InputError(f"{self.name}: {cause}")
         if self._buffer.fault:
-            self._tally.fail(self.name, self._buffer.fault)
+            self._stats.fail(self.name, self._buffer.fault)
         self._format.end()
         flows = self._take(waited=False)
         self.ended = True
@@ -136,13 +136,13 @@ class Pipe:
             return []
         if (flows := self._format.take(waited=waited)).is_empty():
             return []
-        self._tally.heard[self.name] = time.monotonic()
+        self._stats.heard[self.name] = time.monotonic()
         return [as_records(flows, self.name)]
 
 
 class _Packets:
-    def __init__(self, name: str, tally: Tally) -> None:
-        self._tally, self._report = tally, ReadReport(name)
+    def __init__(self, name: str, stats: Stats) -> None:
+        self._stats, self._report = stats, ReadReport(name)
         self._meter = Meter()
         self._meter.begin(self._report)
         self._packets = self._flows = self._evicted = 0
@@ -167,16 +167,16 @@ class _Packets:
             self._meter.expire(self._clock + time.monotonic() - self._fed)
         flows = self._meter.take()
         flows = flows.with_columns(row=pl.int_range(self._flows, self._flows + len(flows)))
-        self._tally.absorb(self._report, self._report.records - self._packets)
-        self._tally.evicted += self._meter.evicted - self._evicted
+        self._stats.absorb(self._report, self._report.records - self._packets)
+        self._stats.evicted += self._meter.evicted - self._evicted
         self._packets, self._evicted = self._report.records, self._meter.evicted
         self._flows += len(flows)
         return flows
 
 
 class _Lines:
-    def __init__(self, parser: LineParser, tally: Tally) -> None:
-        self._parser, self._tally = parser, tally
+    def __init__(self, parser: LineParser, stats: Stats) -> None:
+        self._parser, self._stats = parser, stats
         self._text = bytearray()
 
     @property
@@ -198,5 +198,5 @@ class _Lines:
         del self._text[: len(lines)]
         before = report.records
         flows = self._parser.parse(lines)
-        self._tally.absorb(report, report.records - before)
+        self._stats.absorb(report, report.records - before)
         return flows

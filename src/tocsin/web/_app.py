@@ -8,9 +8,9 @@ from werkzeug.exceptions import HTTPException
 from tocsin.errors import InputError
 from tocsin.outputs import PAGES, page_environment
 from tocsin.site import Site
-from tocsin.web._desk import Desk
 from tocsin.web._guard import guard
 from tocsin.web._views import STAMP_HEADER, views
+from tocsin.web._worker import Worker
 
 _HERE = Path(__file__).parent
 _ASSETS = {
@@ -21,12 +21,12 @@ _ASSETS = {
 _TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 
 
-def create_app(desk: Desk, token: str, port: int) -> Flask:
+def create_app(worker: Worker, token: str, port: int) -> Flask:
     app = Flask(__name__, static_folder=None)
     guard(app, token, port)
     app.register_blueprint(views)
     templates = page_environment(_HERE / "pages")
-    templates.globals |= {"url_for": url_for, "token": token, "name": desk.folder.resolve().name}
+    templates.globals |= {"url_for": url_for, "token": token, "name": worker.folder.resolve().name}
 
     @app.get("/assets/<name>")
     def asset(name: str) -> Response:
@@ -39,12 +39,12 @@ def create_app(desk: Desk, token: str, port: int) -> Flask:
         if request.blueprint is None:
             return None
         try:
-            g.desk, g.templates, g.stamp = desk, templates, desk.stamp()
+            g.worker, g.templates, g.stamp = worker, templates, worker.stamp()
         except OSError as error:
-            raise InputError(f"{desk.folder}: {error.strerror}") from error
+            raise InputError(f"{worker.folder}: {error.strerror}") from error
         if request.headers.get(STAMP_HEADER) == g.stamp:
             return Response(status=204)
-        g.site = Site(desk.folder)
+        g.site = Site(worker.folder)
         return None
 
     @app.teardown_request

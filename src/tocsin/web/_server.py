@@ -13,8 +13,8 @@ from werkzeug.serving import WSGIRequestHandler, make_server
 
 from tocsin.errors import InputError
 from tocsin.web._app import create_app
-from tocsin.web._desk import Desk
 from tocsin.web._guard import LOOPBACK
+from tocsin.web._worker import Worker
 
 
 class _Handler(WSGIRequestHandler):
@@ -29,13 +29,13 @@ def serve(site: Path, *, port: int = 0, announce: Callable[[str], object] = prin
 
     `announce` is given one line, which ends with the page's address and token.
     """
-    with _until_stopped(), closing(Desk(site)) as desk, _listen(port) as listener:
+    with _until_stopped(), closing(Worker(site)) as worker, _listen(port) as listener:
         port, token = listener.getsockname()[1], secrets.token_urlsafe(24)
-        app = create_app(desk, token, port)
+        app = create_app(worker, token, port)
         server = make_server(
             LOOPBACK, port, app, threaded=True, request_handler=_Handler, fd=listener.fileno()
         )
-        desk.prepare()
+        worker.prepare()
         announce(f"Review (Ctrl-C stops) at http://{LOOPBACK}:{port}/?token={token}")
         server.serve_forever()
 

@@ -18,7 +18,7 @@ from tocsin.site.questions import QUESTION_FIELDS
 from tocsin.site.verdicts import ATTACK, MAX_NAME
 from tocsin.web._listing import PAGE, Filters, involving, page_of
 from tocsin.web._progress import rounds
-from tocsin.web._sitting import Notice, Sitting, incident_scopes, scope_digest
+from tocsin.web._session import Notice, Session, incident_scopes, scope_digest
 
 # An open page asks for itself with this header, which holds the stamp of the site as it shows it.
 STAMP_HEADER = "Tocsin-Stamp"
@@ -63,7 +63,7 @@ def incident(id: str) -> Response:
         _revoke()
     elif request.method == "POST":
         text, shown = request.form["verdict"], request.form["scope"]
-        _record(lambda sitting: sitting.judge(id, text, shown))
+        _record(lambda session: session.judge(id, text, shown))
     every = filters.ordered(_settled_incidents()).with_row_index("place")
     found = next(records(every.filter(id=id)), None) or abort(404, "No incident has this id.")
     others = every.filter(pl.col("id") != id)
@@ -82,7 +82,7 @@ def incident(id: str) -> Response:
         before=before.last(),
         after=listed.filter(place > found["place"])["id"].first(),
         scopes=scopes,
-        adapts=g.desk.sitting.adapts,
+        adapts=g.worker.session.adapts,
         digest=scope_digest(scopes),
         verdicts=log.filter(covers | (pl.col("subject") == id)).reverse().to_dicts(),
         related=list(records(related.head(MOST_RELATED))),
@@ -94,14 +94,14 @@ def incident(id: str) -> Response:
 def questions() -> Response:
     form = request.form
     if "undo" in form:
-        _record(lambda sitting: sitting.step_back(form["undo"]))
+        _record(lambda session: session.step_back(form["undo"]))
     elif "learn" in form:
-        _record(Sitting.end_batch)
+        _record(Session.end_batch)
     elif "again" in form:
-        _record(Sitting.ask_skipped_again)
+        _record(Session.ask_skipped_again)
     elif request.method == "POST":
-        _record(lambda sitting: sitting.answer(form["question"], form["verdict"]))
-    turn = g.desk.do(Sitting.turn)
+        _record(lambda session: session.answer(form["question"], form["verdict"]))
+    turn = g.worker.do(Session.turn)
     every, question = g.site.incidents(), turn.question or {}
     is_flow = tuple(question) == QUESTION_FIELDS
     related = involving(every.filter(NOT_CLOSED), question["src_ip"] if is_flow else None)
@@ -137,10 +137,10 @@ def verdicts() -> Response:
     )
 
 
-def _record(work: Callable[[Sitting], object]) -> None:
+def _record(work: Callable[[Session], object]) -> None:
     """Act on a form and have the browser load the page afresh, or go on to show the refusal."""
     try:
-        g.desk.record(work)
+        g.worker.record(work)
     except InputError as error:
         g.refusal = Notice(f"{error}.", warning=True)
     else:
@@ -151,7 +151,7 @@ def _revoke() -> None:
     number = request.form.get("revoke", 0, int)
     if not 0 < number < 2**63:
         abort(400, "No verdict has this number.")
-    _record(lambda sitting: sitting.revoke(number))
+    _record(lambda session: session.revoke(number))
 
 
 def _watching() -> bool:
@@ -161,18 +161,18 @@ def _watching() -> bool:
 
 def _settled_incidents() -> pl.DataFrame:
     if not _watching():
-        g.desk.settle()
+        g.worker.settle()
     return g.site.incidents()
 
 
 def _families(incidents: pl.DataFrame) -> list[str]:
     of_flows = incidents["direction"].is_not_null().any()
-    names = {*g.desk.sitting.families, *incidents["family"], *(FAMILIES if of_flows else ())}
+    names = {*g.worker.session.families, *incidents["family"], *(FAMILIES if of_flows else ())}
     return sorted(names - {"unknown", ATTACK})
 
 
 def _page(template: str, incidents: pl.DataFrame, **values: Any) -> Response:
-    notices = [] if _watching() else g.desk.sitting.take_notices()
+    notices = [] if _watching() else g.worker.session.take_notices()
     refusals = [g.refusal] if "refusal" in g else []
     text = g.templates.get_template(template).render(
         stamp=g.stamp,

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
-from tocsin.detection import wording
+from tocsin import wording
 from tocsin.evaluation.metrics import CLASS_FIGURES, METRICS
 from tocsin.outputs.terminal import aligned, wrapped
 from tocsin.text import printable

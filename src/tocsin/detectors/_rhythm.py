@@ -1,0 +1,49 @@
+"""How alike, and how evenly spaced, a channel's last few flows are."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tocsin.features.timeline import CHANNEL, HOUR, MINUTE, Timeline
+from tocsin.kernels import windows
+from tocsin.kernels.arrays import Numbers, read_only
+
+
+def without_slices(timings: Timeline) -> Timeline:
+    """Leave out the records that only carry on a connection which an active time-out has cut."""
+    if not timings["unfinished"].any():
+        return timings
+    timings["client_port"] = timings["src_port"].astype(np.uint64)
+    previous = timings.previous((*CHANNEL, "client_port"))
+    pause = timings["time"] - timings["duration"] - timings["time"].take(previous)
+    still_open = (previous >= 0) & timings["unfinished"].take(previous)
+    return timings.where(~still_open | (pause >= np.where(timings["tcp"], HOUR, MINUTE)))
+
+
+class Rhythm:
+    """Measures a channel's `length` timings up to each of the positions `at`.
+
+    A measurement is a row of medians and then, for each tolerance, a row with the share of values
+    that are that near to the median, relatively. With too few flows in a run, all are 0.
+    """
+
+    def __init__(self, timings: Timeline, longest_pause: float) -> None:
+        previous, end = timings.previous(CHANNEL), timings["time"]
+        # A run begins with its channel's first flow, and anew after a longer pause.
+        self.begins = (previous < 0) | (end - end.take(previous) > longest_pause)
+        start = end - timings["duration"]
+        # Most of the gaps in a row of several flows are next to nothing.
+        self._gaps = np.abs(start - start.take(previous)) * (timings["flows"] == 1)
+        previous[self.begins], self._gaps[self.begins] = -1, np.inf
+        self._previous = previous
+
+    def typical(
+        self, values: Numbers, at: NDArray[np.intp], length: int, *tolerances: float
+    ) -> Numbers:
+        values = read_only(values.astype(np.float64, copy=False))
+        return windows.typical(
+            self._previous, values, at.astype(np.uint32), length, np.array(tolerances, np.float64)
+        )
+
+    def gaps(self, at: NDArray[np.intp], length: int, *tolerances: float) -> Numbers:
+        """Measure the time from each start to the next."""
+        return self.typical(self._gaps, at, length - 1, *tolerances)

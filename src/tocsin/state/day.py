@@ -1,0 +1,270 @@
+"""One UTC day as the detectors read it: its rows, the day before's, and what older days left.
+
+All that follows from a day is a function of these rows, and so owes nothing to the order in which
+they came.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from tocsin.features.fields import EXTERNAL, INBOUND, INTERNAL, OUTBOUND
+from tocsin.features.timeline import DAY, HOUR, Timeline
+from tocsin.frames import detached
+from tocsin.kernels.arrays import Keys, Mask, Numbers
+from tocsin.kernels.groups import Index, find
+from tocsin.state import placement
+from tocsin.state.budget import within_budget
+from tocsin.state.parts import Parts, Span, joined
+from tocsin.state.placement import LOCAL_NETWORKS
+from tocsin.state.tables import ANY_BIT, Table
+from tocsin.state.traffic import ACTIVITY, CHANNELS, FLAGGED, SAMPLES, TICK, TIMINGS
+
+PAST = 30 * DAY  # how long hosts' past is remembered
+
+MAX_CHANNELS = 25_000_000  # rows of CHANNELS in a day
+# Rows of TIMINGS that the detectors may read for one day. A series costs as much as ten besides.
+MAX_EXAMINED, _SERIES_COST = 50_000_000, 10
+
+# In which hours of the day that begins at `last` each local host was active.
+HOSTS = Table(
+    "hosts",
+    ("host", "day"),
+    merges={"hours": ANY_BIT},
+    schema={"host": pl.UInt64, "day": pl.UInt64, "last": pl.Float64, "hours": pl.UInt32},
+    lifetime=PAST,
+)
+# Rows from before yesterday, which a detector has asked to keep.
+_KEPT = {it: replace(it, name=f"kept {it.name}") for it in (CHANNELS, ACTIVITY, TIMINGS, SAMPLES)}
+
+_OFTEN_READ = (
+    "series",
+    "opinion",
+    "lane",
+    "time",
+    "fingerprint",
+    "src_ip",
+    "dst_ip",
+    "proto",
+    "input",
+)
+_MERGED_TOGETHER = 1 << 21  # rows, at least
+
+
+class Day:
+    """
+    Attributes
+    ----------
+    channels : the rows of CHANNELS, placed. A series has one for each day.
+    activity : once `examine` has been called, those series' rows of ACTIVITY in order of time
+    dropped : how many flows were left out for want of room
+    """
+
+    def __init__(
+        self,
+        parts: Parts,
+        number: int,
+        flags: Sequence[str],
+        remembered: Iterable[Table],
+        *,
+        infer: bool,
+    ) -> None:
+        self.number, self.start = number, number * DAY
+        self.dropped = 0
+        self._parts = parts
+        self._memories: dict[Table, pl.DataFrame] = {}
+        for table in (HOSTS, LOCAL_NETWORKS, *remembered):
+            rows = joined([pl.DataFrame(schema=table.schema), *parts.frames(table, number)])
+            self._memories[table] = rows.filter(pl.col("last") >= self.start - table.lifetime)
+        self._kept: list[Timeline] = []
+        rows = self._read(CHANNELS)
+        self.is_empty = rows.is_empty()  # as when its stored parts are damaged
+        if self.is_empty:
+            return
+        rows = rows.with_columns(pl.lit(False).alias(name) for name in flags if name not in rows)
+        self.channels = Timeline(rows)
+        if infer:
+            self.remember(LOCAL_NETWORKS, placement.infer_local(self.channels, self.start))
+        self.local = self.recall(LOCAL_NETWORKS).filter(infer)
+        placement.place(self.channels, self.local)
+        self._note_active_hosts()
+
+    def _read(self, table: Table, series: Index | None = None) -> pl.DataFrame:
+        """The merged rows, perhaps only of some series. Parts are read one at a time."""
+        days = []
+        for source, period in self._sources(table):
+            held: list[pl.DataFrame] = []
+            for part in self._parts.frames(source, period):
+                held.append(part if series is None else part.filter(_among(part, series)))
+                if sum(map(len, held[1:])) > max(len(held[0]), _MERGED_TOGETHER):
+                    held = [self._merged(table, held)]
+            if held:
+                days.append(self._merged(table, held))
+        return joined(days) if days else pl.DataFrame()
+
+    def _sources(self, table: Table) -> Iterator[tuple[Table, int]]:
+        if table in _KEPT and self.number > 0:
+            yield _KEPT[table], self.number
+            yield table, self.number - 1
+        yield table, self.number
+
+    def _merged(self, table: Table, held: list[pl.DataFrame]) -> pl.DataFrame:
+        rows, several = joined(held), len(held) > 1
+        held.clear()
+        rows = table.merged(rows) if several else rows
+        if table is not CHANNELS or len(rows) <= MAX_CHANNELS:
+            return rows
+        kept = within_budget(Timeline(rows), np.ones(len(rows)), MAX_CHANNELS)
+        self.dropped += int(rows["flows"].to_numpy().sum(where=~kept))
+        return rows.filter(kept)
+
+    def examine(self, chosen: Mask) -> None:
+        """Read the activity and the timings of some channels."""
+        rows = self.channels.where(chosen)
+        cost = _SERIES_COST + np.minimum(rows["flows"], (rows["last"] - rows["time"]) / TICK + 1)
+        if cost.sum() > MAX_EXAMINED:
+            kept = within_budget(rows, cost, MAX_EXAMINED)
+            self.dropped += int(rows["flows"].sum(where=~kept))
+            rows = rows.where(kept)
+        series = Index(rows["series"])
+        activity, timings = (
+            _in_order(self._read(table, series) if len(rows) else pl.DataFrame(), table)
+            for table in (ACTIVITY, TIMINGS)
+        )
+        self._examined, self._series = rows, series
+        self.activity = Timeline(activity, rows, series.find(activity["series"].to_numpy()))
+        self.activity["key"] = ACTIVITY.row_keys(self.activity["series"], self.activity["time"])
+        self._timings, self.timing_count = timings.with_row_index("number"), len(timings)
+        keys = ACTIVITY.row_keys(timings["series"].to_numpy(), timings["time"].to_numpy())
+        self._owners = find(keys, self.activity["key"])
+
+    def activity_of(self, channels: Timeline) -> Timeline:
+        """The hourly rows of some examined channels."""
+        chosen = np.zeros(len(self._examined) + 1, np.bool_)
+        chosen[self._series.find(channels["series"])] = True
+        return self.activity.where(chosen.take(self.activity.places_in(self._examined)))
+
+    def timings(self, activity: Timeline) -> Timeline:
+        """The finest rows of some activity. `sent`, `received` and `packets` are totals.
+
+        Each has a `number` below `timing_count`.
+        """
+        places = np.full(len(self.activity) + 1, -1, np.int32)
+        places[activity.places_in(self.activity)] = np.arange(len(activity))
+        owners = places.take(self._owners) if len(activity) else places[:0]
+        rows = np.flatnonzero(owners >= 0)
+        return Timeline.of_some(self._timings, rows, activity, owners.take(rows).astype(np.intp))
+
+    def flagged(self) -> tuple[Timeline, pl.DataFrame]:
+        """The day's rows of FLAGGED, and the same as a frame."""
+        rows = self._read(FLAGGED)
+        rows = rows if len(rows) else _in_order(rows, FLAGGED)
+        owners = find(rows["series"].to_numpy(), self.channels["series"])
+        rows = rows.filter(owners >= 0)
+        return Timeline(rows, self.channels, owners[owners >= 0]), rows
+
+    def samples(self, series: Keys, span: Span) -> pl.DataFrame:
+        """At least the samples of some series within a span of time. They are not merged."""
+        wanted, found = Index(series), []
+        for source, period in self._sources(SAMPLES):
+            for part in self._parts.frames(source, period, span):
+                mine = _among(part, wanted)
+                found.append(part if 2 * mine.sum() > len(part) else part.filter(mine))
+        if not found:
+            return pl.DataFrame()
+        samples = pl.concat(found, how="diagonal_relaxed")
+        # These are read for every claim, and the rest for only a few.
+        return samples.with_columns(samples.select(_OFTEN_READ).rechunk())
+
+    def recall(self, table: Table) -> pl.DataFrame:
+        """What earlier days, and this one so far, have left in a table."""
+        return self._memories[table]
+
+    def remember(self, table: Table, rows: pl.DataFrame) -> None:
+        known = self.recall(table)
+        self._memories[table] = table.merged(
+            joined([known, rows.select(known.columns).cast(known.schema)])
+        )
+
+    def retain(self, table: Table, keys: Keys) -> pl.DataFrame:
+        """Forget a table's rows but for those with these as their `key`, and return them."""
+        known = self.recall(table)
+        self._memories[table] = known.filter(find(known["key"].to_numpy(), keys) >= 0)
+        return self._memories[table]
+
+    def keep(self, timings: Timeline) -> None:
+        """Have these rows still there tomorrow. Today's own will be anyway."""
+        self._kept.append(timings.where(timings["time"] < self.start))
+
+    def hand_over(self, number: int) -> None:
+        """Leave what has been remembered and kept to the next day that has traffic."""
+        for table, rows in self._memories.items():
+            self._parts.replace(table, number, rows)
+        series, times = (
+            np.concatenate(
+                [self._timings[name].to_numpy()[:0], *(rows[name] for rows in self._kept)]
+            )
+            for name in ("series", "time")
+        )
+        for table, kept in _KEPT.items():
+            rows = self._read(table, Index(series)) if len(series) else pl.DataFrame()
+            if len(rows):
+                mine, wanted = (
+                    table.row_keys(*columns)
+                    for columns in (
+                        (rows["series"].to_numpy(), rows["time"].to_numpy()),
+                        (series, times),
+                    )
+                )
+                rows = detached(rows.filter(find(mine, wanted) >= 0))
+            self._parts.replace(kept, number, rows)
+
+    def _note_active_hosts(self) -> None:
+        channels = self.channels
+        today, direction = channels["time"] >= self.start, channels["direction"]
+        serving = channels["served"] & ((direction == INBOUND) | (direction == INTERNAL))
+        for end, active in (("src_key", direction >= OUTBOUND), ("dst_key", serving)):
+            rows = channels.where(today & active)
+            hosts = rows.groups((end,))
+            hours = hosts.reduced(ANY_BIT, rows["hours"])
+            found = pl.DataFrame({"host": rows[end][hosts.first], "hours": hours})
+            self.remember(HOSTS, found.with_columns(day=max(self.number, 0), last=self.start))
+
+    def hours_watched(self, hosts: Keys, before: Numbers) -> Numbers:
+        """In how many whole hours before each time its host was active."""
+        asked = pl.DataFrame({"host": hosts, "before": before // HOUR * HOUR})
+        days = asked.unique().join(self.recall(HOSTS), "host")
+        passed = ((days["before"] - days["last"]) / HOUR).clip(0, 24).to_numpy().astype(np.uint32)
+        counts = np.bitwise_count(days["hours"].to_numpy() & (np.uint32(1) << passed) - 1)
+        days = days.with_columns(hours=counts.astype(np.float64))
+        totals = days.group_by(asked.columns).agg(pl.sum("hours"))
+        found = asked.join(totals, asked.columns, "left", maintain_order="left")
+        return found["hours"].fill_null(0).to_numpy()
+
+    def unplaced_flows(self) -> tuple[int, int]:
+        """How many of the day's flows between two hosts have no local end, and how many in all."""
+        channels = self.channels
+        counted = (channels["time"] >= self.start) & ~channels["multicast"]
+        unplaced = counted & (channels["direction"] == EXTERNAL)
+        return int(channels["flows"].sum(where=unplaced)), int(channels["flows"].sum(where=counted))
+
+
+def _among(part: pl.DataFrame, series: Index) -> Mask:
+    return series.find(part["series"].to_numpy()) >= 0
+
+
+def _in_order(rows: pl.DataFrame, table: Table) -> pl.DataFrame:
+    """Sort by time, and equal times by series. With no rows, there are still the columns."""
+    if rows.is_empty():
+        numbers = dict.fromkeys(table.merges, pl.Float64)
+        return pl.DataFrame(schema=numbers | dict.fromkeys(table.key, pl.UInt64))
+    time = rows["time"].to_numpy()
+    order = np.argsort(time)
+    # Few rows have the very same time, and only they need the slow sort by two keys.
+    ties = np.flatnonzero(np.diff(time.take(order)) == 0)
+    tied = np.union1d(ties, ties + 1)
+    rivals = order[tied]
+    order[tied] = rivals[np.lexsort((rows["series"].to_numpy()[rivals], time[rivals]))]
+    return rows[order]
