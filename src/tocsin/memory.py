@@ -19,3 +19,9 @@ def tune_allocators(*, megabytes: int, milliseconds: int | None = None) -> None:
         mallopt(_ARENA_MAX, 1)
         mallopt(_MMAP_THRESHOLD, megabytes << 20)
         mallopt(_TRIM_THRESHOLD, 2 * megabytes << 20)
+
+
+def release_free_memory() -> None:
+    """Give back what NumPy has freed, which glibc would keep for blocks of the same sizes."""
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)

@@ -34,7 +34,7 @@ def side_by_side(work: Callable[..., T], *arguments: Iterable[Any]) -> Iterator[
         coming: deque[Future[T]] = deque()
         for given in zip(*arguments, strict=True):
             coming.append(pool.submit(work, *given))
-            if len(coming) > 2 * _THREADS:
+            if len(coming) > _THREADS:
                 yield coming.popleft().result()
         while coming:
             yield coming.popleft().result()

@@ -34,4 +34,5 @@ def test_a_view_keeps_crowded_groups_whole_and_its_columns_to_itself():
     kept["count"] = np.arange(5)
     later = kept.where(kept["time"] > 2)
     assert (later["count"].tolist(), later.places_in(flows).tolist()) == ([2, 3, 4], [3, 4, 6])
-    assert not flows.has("count")
+    with pytest.raises(KeyError):
+        flows["count"]

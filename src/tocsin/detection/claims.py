@@ -1,5 +1,6 @@
 """Run the detectors and the model's opinions over a day, and say which rows each claims."""
 
+from collections import deque
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -65,7 +66,7 @@ def claim(day: Day, detectors: Sequence[Detector], judge: Judge) -> Claims | Non
         return None
     rows = pl.concat(parts, how="diagonal_relaxed", rechunk=True)
     first, last = rows.select(pl.min("time") - HOUR, pl.max("last")).row(0)
-    samples = day.samples(rows["series"].to_numpy(), (first, last))
+    samples = day.samples(rows["row_key"].to_numpy(), (first, last))
     if samples.is_empty():
         return None
     keys = ACTIVITY.row_keys(samples["series"].to_numpy(), samples["time"].to_numpy())
@@ -79,11 +80,7 @@ def claim(day: Day, detectors: Sequence[Detector], judge: Judge) -> Claims | Non
 
 def _detect(day: Day, detectors: Sequence[Detector]) -> Iterator[pl.DataFrame]:
     """A flow is claimed once in each family, by the first of its detectors."""
-    candidates, chosen = [], np.zeros(len(day.channels), np.bool_)
-    for channels in side_by_side(lambda it: it.candidates(day.channels, day), detectors):
-        chosen[places := channels.places_in(day.channels)] = True
-        candidates.append(Timeline(None, day.channels, places))
-    day.examine(chosen)
+    shortlists = _shortlists(day, detectors)
     activity, earlier = day.activity, day.retain(CLAIMED, day.activity["key"])
     activity["claimed_before"], activity["firmly_claimed_before"] = (
         find(activity["key"], it["key"].to_numpy()) >= 0
@@ -93,17 +90,10 @@ def _detect(day: Day, detectors: Sequence[Detector]) -> Iterator[pl.DataFrame]:
     families = list(dict.fromkeys(it.family for it in detectors))
     taken, latest = np.zeros(day.timing_count, np.uint32), np.full(day.timing_count, -1, np.int32)
     count = 0
-
-    def judged(detector: Detector, channels: Timeline) -> tuple[Evidence, Timeline] | None:
-        if not len(channels):
-            return None
-        evidence = detector.find(day.activity_of(channels), day)
-        return None if (timings := _covered(evidence, day)) is None else (evidence, timings)
-
-    for detector, found in zip(detectors, side_by_side(judged, detectors, candidates), strict=True):
+    for found in side_by_side(lambda it: _covered(it, day), _emptying(shortlists)):
         if found is None:
             continue
-        evidence, timings = found
+        detector, evidence, timings = found
         family, others = 1 << families.index(detector.family), taken.take(timings["number"])
         if detector.ambient:
             timings = timings.where(
@@ -124,19 +114,70 @@ def _detect(day: Day, detectors: Sequence[Detector]) -> Iterator[pl.DataFrame]:
         yield _as_claims(claims, detector, evidence)
 
 
-def _covered(evidence: Evidence, day: Day) -> Timeline | None:
-    """The timings that the evidence reaches, each with the `trigger` among its rows that does."""
+class _Shortlist(NamedTuple):
+    """The hourly rows whose timings a detector needs, and what it has found if it went by those."""
+
+    detector: Detector
+    rows: Timeline
+    evidence: Evidence | None
+
+
+def _shortlists(day: Day, detectors: Sequence[Detector]) -> deque[_Shortlist]:
+    """Narrow the day down from channels to hours, and read only what is left."""
+    candidates, chosen = [], np.zeros(len(day.channels), np.bool_)
+    for channels in side_by_side(lambda it: it.candidates(day.channels, day), detectors):
+        chosen[places := channels.places_in(day.channels)] = True
+        candidates.append(places)
+    day.examine(chosen)
+
+    def shortlist(detector: Detector, places: np.ndarray) -> _Shortlist | None:
+        if not len(places):
+            return None
+        rows = day.activity_of(Timeline(None, day.channels, places))
+        if detector.timed:
+            return _Shortlist(detector, detector.shortlist(rows, day), None)
+        if not _mark_triggers(evidence := detector.find(rows, day), day):
+            return None
+        near = _spread(evidence.rows, evidence, slack=HOUR) >= 0
+        evidence.rows["began"] = evidence.rows["time"]
+        evidence.rows.release(up_to=day.activity)
+        return _Shortlist(detector, evidence.rows.where(near), evidence)
+
+    shortlists = deque(it for it in side_by_side(shortlist, detectors, candidates) if it)
+    chosen = np.zeros(len(day.activity), np.bool_)
+    for found in shortlists:
+        chosen[found.rows.places_in(day.activity)] = True
+    day.read_timings(chosen)
+    return shortlists
+
+
+def _emptying(shortlists: deque[_Shortlist]) -> Iterator[_Shortlist]:
+    """So that each one's working columns are freed once it is done with."""
+    while shortlists:
+        yield shortlists.popleft()
+
+
+def _mark_triggers(evidence: Evidence, day: Day) -> bool:
+    """Give each row that fires its own position as its `trigger`, and say if there are any."""
     rows = evidence.rows
     fires = (evidence.excess >= 1) & (rows["time"] >= day.start) & ~rows["migrated"]
-    if not fires.any():
-        return None
     rows["trigger"] = np.where(fires, np.arange(len(rows)), -1)
-    if not rows.has("number"):  # an hour's row fires with its first flow
-        rows["began"] = rows["time"]
-        rows = day.timings(rows.where(rows.overall(evidence.group, fires) > 0))
-        rows["trigger"] = np.where(rows["time"] == rows["began"], rows["trigger"], -1)
-    rows["trigger"] = _spread(rows, evidence)
-    return rows.where(rows["trigger"] >= 0)
+    return bool(fires.any())
+
+
+def _covered(shortlist: _Shortlist, day: Day) -> tuple[Detector, Evidence, Timeline] | None:
+    """The timings that the evidence reaches, each with the `trigger` among its rows that does."""
+    detector, rows, evidence = shortlist
+    if evidence is None:
+        if not _mark_triggers(evidence := detector.find(rows, day), day):
+            return None
+        timings = evidence.rows
+    else:  # an hour's row fires with its first flow
+        timings = day.timings(rows)
+        timings["trigger"] = np.where(timings["time"] == timings["began"], timings["trigger"], -1)
+    timings["trigger"] = _spread(timings, evidence)
+    timings.release(up_to=day.activity)
+    return detector, evidence, timings.where(timings["trigger"] >= 0)
 
 
 def _by_the_hour(timings: Timeline, evidence: Evidence, day: Day) -> tuple[Timeline, Labels]:
@@ -159,7 +200,7 @@ def _by_the_hour(timings: Timeline, evidence: Evidence, day: Day) -> tuple[Timel
     return claims, same.of
 
 
-def _spread(rows: Timeline, evidence: Evidence) -> np.ndarray:
+def _spread(rows: Timeline, evidence: Evidence, slack: float = 0) -> np.ndarray:
     """For each row, the `trigger` of a near one in its group, or -1."""
     time, own = rows["time"], rows["trigger"]
     triggers = own.copy()
@@ -169,7 +210,7 @@ def _spread(rows: Timeline, evidence: Evidence) -> np.ndarray:
     ):
         nearest = find_nearest(evidence.group, own >= 0)
         limit = np.broadcast_to(seconds, len(evidence.rows))[own[nearest]]
-        near = (triggers < 0) & (nearest >= 0) & (np.abs(time[nearest] - time) <= limit)
+        near = (triggers < 0) & (nearest >= 0) & (np.abs(time[nearest] - time) <= limit + slack)
         triggers[near] = own[nearest[near]]
     return triggers
 

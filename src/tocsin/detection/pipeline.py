@@ -157,6 +157,9 @@ class Pipeline:
             while number in links and (number - changed) * DAY < PAST:
                 due.add(number := links[number])
         for number in sorted(due):
+            if self.parts.is_large:  # judging a large day needs the room
+                self.parts.spill()
+                self.seen.let_go()
             day = Day(self.parts, number, FLAGS, _REMEMBERED, infer=not self.judge.settings.local)
             if day.is_empty:
                 continue

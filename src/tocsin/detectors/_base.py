@@ -10,7 +10,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from tocsin.features.fields import INTERNAL
-from tocsin.features.timeline import Group, Timeline
+from tocsin.features.timeline import HOUR, Group, Timeline
 from tocsin.kernels.arrays import Mask, Numbers
 from tocsin.state.day import Day
 from tocsin.state.tables import Table
@@ -79,6 +79,7 @@ class Detector(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
 
     flags: ClassVar[Mapping[str, pl.Expr]] = {}  # yes-or-no fields of its own, for state to keep
     reads: ClassVar[pl.Expr]  # the flows that it could claim, whose timings state must keep
+    timed: ClassVar[bool] = True  # whether `find` reads their timings, or goes by the hour
     remembers: ClassVar[tuple[Table, ...]] = ()  # what it hands from day to day
 
     ambient: ClassVar[bool] = (
@@ -93,8 +94,12 @@ class Detector(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
         """The channels that could make it fire, by their totals for today and yesterday."""
         raise NotImplementedError
 
+    def shortlist(self, rows: Timeline, day: Day) -> Timeline:
+        """If it is timed, the candidates' hourly rows that it needs: by default, an hour back."""
+        return rows.where(rows["last"] >= day.start - HOUR)
+
     def find(self, rows: Timeline, day: Day) -> Evidence:
-        """Judge the candidates' hourly activity. Look only backwards from each row."""
+        """Judge hourly rows, or their `day.timings`. Look only backwards from each row."""
         raise NotImplementedError
 
     @staticmethod

@@ -97,6 +97,9 @@ class Beacon(CheckIns, frozen=True):
         enough = rows.overall(CHANNEL, rows["flows"]) >= self._length
         return rows.where(enough | began_earlier & goes_on)
 
+    def shortlist(self, rows: Timeline, day: Day) -> Timeline:
+        return rows.where(~is_popular(rows))
+
     def find(self, rows: Timeline, day: Day) -> Evidence:
         timings = day.timings(rows)
         timings = without_slices(timings.where(~is_popular(timings)))

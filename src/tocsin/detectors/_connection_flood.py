@@ -41,9 +41,13 @@ class ConnectionFlood(Detector, frozen=True):
         beset = failed.where(failed.overall(SERVER, failed["flows"]) >= self._needed(failed))
         return channels.where(asked & channels.among(SERVER, beset))
 
-    def find(self, rows: Timeline, day: Day) -> Evidence:
+    def shortlist(self, rows: Timeline, day: Day) -> Timeline:
+        rows = super().shortlist(rows, day)
         rows["successes"] = _successes_a_minute(rows)
-        timings = day.timings(rows.where(rows["failed"]))
+        return rows.where(rows["failed"])
+
+    def find(self, rows: Timeline, day: Day) -> Evidence:
+        timings = day.timings(rows)
         failed = timings.total(SERVER, MINUTE, timings["flows"])
         excess = only(failed >= timings["successes"], failed / self._needed(timings))
         return Evidence(timings, SERVER, excess, HIGH, {"attempts": failed}, MINUTE, MINUTE)

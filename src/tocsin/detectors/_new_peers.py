@@ -44,6 +44,7 @@ class NewPeers(Detector, frozen=True):
         & pl.col("port").is_in(services.REMOTE_ADMINISTRATION)
     }
     reads = pl.col("remote_session")
+    timed = False
     remembers = (PEERS,)
     independent = True  # what is done in the sessions is another matter
 

@@ -19,6 +19,7 @@ class Scan(Detector, frozen=True):
     technique = "T1595"
     incident: ClassVar[tuple[str, ...]] = ("source",)
     names_answers = True
+    timed = False
     # The contact with which a scanner finds an open port.
     flags: ClassVar = {
         "brief": pl.col("tcp")

@@ -41,6 +41,7 @@ class Timeline:
         self._length = len(index if frame is None else frame)
         self._places: dict[Timeline, Index] = {} if parent is None else {parent: index}
         self._columns: dict[str, NDArray[Any]] = {}
+        self._assigned: set[str] = set()
         self._groups: dict[Group, Groups] = {}
 
     @classmethod
@@ -62,6 +63,13 @@ class Timeline:
 
     def __setitem__(self, name: str, values: NDArray[Any]) -> None:
         self._columns[name] = values
+        self._assigned.add(name)
+
+    def release(self, up_to: "Timeline") -> None:
+        """Free what can be worked out again, here and in the ancestors below one."""
+        if self is not up_to and self._parent is not None:
+            self._columns, self._groups = {it: self._columns[it] for it in self._assigned}, {}
+            self._parent.release(up_to)
 
     def _fetch(self, name: str) -> NDArray[Any]:
         if self._frame is not None and name in self._names:
@@ -78,9 +86,6 @@ class Timeline:
         if name in self._columns or name in self._names:
             return self
         return None if self._parent is None else self._parent._owner(name)
-
-    def has(self, name: str) -> bool:
-        return self._owner(name) is not None
 
     def places_in(self, ancestor: "Timeline") -> Index:
         """Where these rows stand in a timeline that they were made from."""

@@ -106,7 +106,7 @@ class RecordSource(Source):
     def _records(self) -> Iterator[pl.DataFrame]:
         """The layout's batches. A file's next one is parsed while this one is being used."""
         batches = self._gathered()
-        for batch, parsed in one_ahead(batches, 3) if self.reads_ahead else batches:
+        for batch, parsed in one_ahead(batches, 2) if self.reads_ahead else batches:
             self.report.records, self.report.failure = parsed.records, parsed.failure
             for cause, count in parsed.malformed.items():
                 self.report.malformed[cause] = count

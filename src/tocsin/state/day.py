@@ -4,8 +4,9 @@ All that follows from a day is a function of these rows, and so owes nothing to 
 they came.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -15,9 +16,10 @@ from tocsin.features.timeline import DAY, HOUR, Timeline
 from tocsin.frames import detached
 from tocsin.kernels.arrays import Keys, Mask, Numbers
 from tocsin.kernels.groups import Index, find
+from tocsin.memory import release_free_memory
 from tocsin.state import placement
 from tocsin.state.budget import within_budget
-from tocsin.state.parts import Parts, Span, joined
+from tocsin.state.parts import ALWAYS, Parts, Span, joined
 from tocsin.state.placement import LOCAL_NETWORKS
 from tocsin.state.tables import ANY_BIT, Table
 from tocsin.state.traffic import ACTIVITY, CHANNELS, FLAGGED, SAMPLES, TICK, TIMINGS
@@ -51,6 +53,21 @@ _OFTEN_READ = (
     "input",
 )
 _MERGED_TOGETHER = 1 << 21  # rows, at least
+
+
+RowKeys = Callable[[pl.DataFrame], Keys]
+
+
+def _series(rows: pl.DataFrame) -> Keys:
+    return rows["series"].to_numpy()
+
+
+def _row_keys(table: Table, rows: pl.DataFrame) -> Keys:
+    """Of the rows of a table that these rows fall in."""
+    return table.row_keys(_series(rows), rows["time"].to_numpy())
+
+
+_hours = partial(_row_keys, ACTIVITY)
 
 
 class Day:
@@ -91,13 +108,19 @@ class Day:
         placement.place(self.channels, self.local)
         self._note_active_hosts()
 
-    def _read(self, table: Table, series: Index | None = None) -> pl.DataFrame:
-        """The merged rows, perhaps only of some series. Parts are read one at a time."""
+    def _read(
+        self, table: Table, wanted: Index | None = None, keys: RowKeys = _hours, span: Span = ALWAYS
+    ) -> pl.DataFrame:
+        """The merged rows, perhaps only those with wanted keys. Parts are read one at a time."""
+        if self._parts.is_large:
+            release_free_memory()
         days = []
         for source, period in self._sources(table):
             held: list[pl.DataFrame] = []
-            for part in self._parts.frames(source, period):
-                held.append(part if series is None else part.filter(_among(part, series)))
+            for part in self._parts.frames(source, period, span):
+                held.append(
+                    part if wanted is None else detached(part.filter(wanted.find(keys(part)) >= 0))
+                )
                 if sum(map(len, held[1:])) > max(len(held[0]), _MERGED_TOGETHER):
                     held = [self._merged(table, held)]
             if held:
@@ -121,24 +144,29 @@ class Day:
         return rows.filter(kept)
 
     def examine(self, chosen: Mask) -> None:
-        """Read the activity and the timings of some channels."""
+        """Read the activity of some channels."""
         rows = self.channels.where(chosen)
         cost = _SERIES_COST + np.minimum(rows["flows"], (rows["last"] - rows["time"]) / TICK + 1)
         if cost.sum() > MAX_EXAMINED:
             kept = within_budget(rows, cost, MAX_EXAMINED)
             self.dropped += int(rows["flows"].sum(where=~kept))
             rows = rows.where(kept)
-        series = Index(rows["series"])
-        activity, timings = (
-            _in_order(self._read(table, series) if len(rows) else pl.DataFrame(), table)
-            for table in (ACTIVITY, TIMINGS)
+        self._examined, self._series = rows, Index(rows["series"])
+        found = self._read(ACTIVITY, self._series, keys=_series) if len(rows) else pl.DataFrame()
+        activity = _in_order(found, ACTIVITY)
+        self.activity = Timeline(activity, rows, self._series.find(activity["series"].to_numpy()))
+        self.activity["key"] = _hours(activity)
+
+    def read_timings(self, chosen: Mask) -> None:
+        """Read those of some rows of the activity."""
+        places, time = np.flatnonzero(chosen), self.activity["time"]
+        hours = Index(self.activity["key"][places])
+        span = (time[places[0]], time[places[-1]] + HOUR) if len(places) else None
+        timings = _in_order(
+            self._read(TIMINGS, hours, span=span) if span else pl.DataFrame(), TIMINGS
         )
-        self._examined, self._series = rows, series
-        self.activity = Timeline(activity, rows, series.find(activity["series"].to_numpy()))
-        self.activity["key"] = ACTIVITY.row_keys(self.activity["series"], self.activity["time"])
         self._timings, self.timing_count = timings.with_row_index("number"), len(timings)
-        keys = ACTIVITY.row_keys(timings["series"].to_numpy(), timings["time"].to_numpy())
-        self._owners = find(keys, self.activity["key"])
+        self._owners = places.take(hours.find(_hours(timings)))
 
     def activity_of(self, channels: Timeline) -> Timeline:
         """The hourly rows of some examined channels."""
@@ -147,7 +175,7 @@ class Day:
         return self.activity.where(chosen.take(self.activity.places_in(self._examined)))
 
     def timings(self, activity: Timeline) -> Timeline:
-        """The finest rows of some activity. `sent`, `received` and `packets` are totals.
+        """Of activity whose timings have been read. `sent`, `received` and `packets` are totals.
 
         Each has a `number` below `timing_count`.
         """
@@ -165,13 +193,13 @@ class Day:
         rows = rows.filter(owners >= 0)
         return Timeline(rows, self.channels, owners[owners >= 0]), rows
 
-    def samples(self, series: Keys, span: Span) -> pl.DataFrame:
-        """At least the samples of some series within a span of time. They are not merged."""
-        wanted, found = Index(series), []
+    def samples(self, hours: Keys, span: Span) -> pl.DataFrame:
+        """At least the samples of some rows of the activity, within a span. They are not merged."""
+        wanted, found = Index(hours), []
         for source, period in self._sources(SAMPLES):
             for part in self._parts.frames(source, period, span):
-                mine = _among(part, wanted)
-                found.append(part if 2 * mine.sum() > len(part) else part.filter(mine))
+                mine = wanted.find(_hours(part)) >= 0
+                found.append(part if 4 * mine.sum() > len(part) else detached(part.filter(mine)))
         if not found:
             return pl.DataFrame()
         samples = pl.concat(found, how="diagonal_relaxed")
@@ -209,16 +237,11 @@ class Day:
             for name in ("series", "time")
         )
         for table, kept in _KEPT.items():
-            rows = self._read(table, Index(series)) if len(series) else pl.DataFrame()
-            if len(rows):
-                mine, wanted = (
-                    table.row_keys(*columns)
-                    for columns in (
-                        (rows["series"].to_numpy(), rows["time"].to_numpy()),
-                        (series, times),
-                    )
-                )
-                rows = detached(rows.filter(find(mine, wanted) >= 0))
+            rows = None
+            if len(series):
+                wanted, keys = Index(table.row_keys(series, times)), partial(_row_keys, table)
+                span = (times.min() // DAY * DAY, self.start)
+                rows = self._read(table, wanted, keys, span)
             self._parts.replace(kept, number, rows)
 
     def _note_active_hosts(self) -> None:
@@ -249,10 +272,6 @@ class Day:
         counted = (channels["time"] >= self.start) & ~channels["multicast"]
         unplaced = counted & (channels["direction"] == EXTERNAL)
         return int(channels["flows"].sum(where=unplaced)), int(channels["flows"].sum(where=counted))
-
-
-def _among(part: pl.DataFrame, series: Index) -> Mask:
-    return series.find(part["series"].to_numpy()) >= 0
 
 
 def _in_order(rows: pl.DataFrame, table: Table) -> pl.DataFrame:

@@ -82,7 +82,7 @@ class Parts:
         frames.append(rows)
         self._bytes += int(rows.estimated_size())
         if self._bytes > self._memory_bytes:
-            self._spill()
+            self.spill()
         elif len(frames) > _MOST_FRAMES and sum(map(len, frames)) < table.part_rows:
             frames[:] = [table.merged(joined(frames))]
 
@@ -93,7 +93,12 @@ class Parts:
         if rows is not None:
             self.add(table, period, rows)
 
-    def _spill(self) -> None:
+    @property
+    def is_large(self) -> bool:
+        """Whether what is unsaved has outgrown memory."""
+        return self._folder is not None
+
+    def spill(self) -> None:
         self._folder = self._folder or temporary_folder()
         for place, part in self.encoded(0):
             self._files += 1

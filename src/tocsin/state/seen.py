@@ -151,6 +151,10 @@ class Seen:
                 self._hours[hour].append(_sorted(_Run(*(it.to_numpy() for it in joined(stored)))))
         return self._hours[hour]
 
+    def let_go(self) -> None:
+        """Free the memory that can be filled again from the parts."""
+        self._hours, self._last_used = {}, {}
+
     def _let_go_of_idle_hours(self) -> None:
         self._batches += 1
         if sum(len(run.keys) for runs in self._hours.values() for run in runs) > _MOST_CACHED:
