@@ -1,6 +1,6 @@
 """Time `tocsin detect --cluster` with one worker and with two, and kill one in mid-run.
 
-    python benchmarks/cluster_speed.py [--folder DIR] [--input PATH] [--ranges N]
+    python benchmarks/cluster_speed.py [--folder DIR] [--input PATH]
 
 The input is the `ten days` of detect_speed.py, 20 million flows, which is made in `--folder` if it
 is not there. Each worker is a process with one thread, held to one core, under a real scheduler.
@@ -109,7 +109,6 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--folder", type=Path)
     parser.add_argument("--input", type=Path, help="in place of the ten days")
-    parser.add_argument("--ranges", type=int, help="add a run with so many ranges of time")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as temporary:
         folder, scratch = options.folder or Path(temporary), Path(temporary, "scratch")

@@ -44,7 +44,7 @@ class Watch:
         self.reports += incidents.to_dicts()
 
     def start(self):
-        self.pipeline = self._stack.enter_context(open_pipeline(None, self.site, None, patience=0))
+        self.pipeline = self._stack.enter_context(open_pipeline(None, self.site, None, timeout=0))
         self.watcher = Watcher(
             self._inputs, self.pipeline, self.report, self.events.append, **self._options
         )

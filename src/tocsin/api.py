@@ -92,7 +92,7 @@ def open_pipeline(
     site: str | Path | None,
     config: str | Path | None,
     *,
-    patience: float | None = None,
+    timeout: float | None = None,
     **overrides: Any,
 ) -> Iterator[Pipeline]:
     """A pipeline with these settings, which carries on from the site's state if there is a site."""
@@ -107,5 +107,5 @@ def open_pipeline(
     base = Model.load(model) if model else None
     with Site(site, create=True) as opened:
         settings = (settings if config else opened.own_settings()).overridden(**overrides)
-        with recording(opened, base, settings, patience) as pipeline:
+        with recording(opened, base, settings, timeout) as pipeline:
             yield pipeline

@@ -74,7 +74,7 @@ def evaluate(
     seeds: Annotated[int, Option(metavar="N", help="Repeat with this many seeds.")] = 3,
     seed: Annotated[int, Option(help="The first seed.")] = 0,
     behaviours: Annotated[
-        bool, Option(help="On flows, judge with the behaviours too, as detect does.")
+        bool, Option(help="On flows, judge with the detectors too, as detect does.")
     ] = True,
     severity: Annotated[
         options.Severity, Option(help="On flows, the least severity that counts as flagged.")

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from tocsin.site import SitePipeline
     from tocsin.watch import Event
 
-PATIENCE = 5  # seconds to wait for a run that is using the site, such as the one just stopped
+TIMEOUT = 5  # seconds to wait for a run that is using the site, such as the one just stopped
 STATUS_SECONDS = 600  # between status lines where stderr is not a terminal
 
 
@@ -74,7 +74,7 @@ def watch(
 
         level = sensitivity and sensitivity.value
         opened = open_pipeline(
-            model, site, config, patience=PATIENCE, local=local, allow=allow, sensitivity=level
+            model, site, config, timeout=TIMEOUT, local=local, allow=allow, sensitivity=level
         )
         with progress(lambda: "Starting"):
             watcher = Watcher(

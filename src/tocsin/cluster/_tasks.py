@@ -14,7 +14,7 @@ from typing import Any
 from tocsin.errors import InputError
 from tocsin.memory import tune_allocators
 
-PATIENCE = 120.0  # seconds to wait while the cluster has no worker
+TIMEOUT = 120.0  # seconds to wait while the cluster has no worker
 
 
 @dataclass(order=True)
@@ -49,8 +49,8 @@ class Tasks:
             self._threads, self._counted = sum(it["nthreads"] for it in workers), now
             if self._threads:
                 self._staffed = now
-            elif now - self._staffed > PATIENCE:
-                raise InputError(f"{self._name}: has had no worker for {PATIENCE:.0f} seconds")
+            elif now - self._staffed > TIMEOUT:
+                raise InputError(f"{self._name}: has had no worker for {TIMEOUT:.0f} seconds")
         return self._threads
 
     def add(

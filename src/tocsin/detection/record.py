@@ -2,10 +2,12 @@
 
 import polars as pl
 
+from tocsin.detectors import DETECTORS
 from tocsin.flows.schema import FLOW_SCHEMA
 
 SEVERITIES = ("low", "medium", "high")
-FAMILIES = ("scan", "flood", "brute-force", "c2", "exfiltration", "lateral", "unknown")
+_FIRST_FAMILIES = ("scan", "flood", "brute-force", "c2", "exfiltration", "lateral", "unknown")
+FAMILIES = tuple(dict.fromkeys((*_FIRST_FAMILIES, *(it.family for it in DETECTORS.values()))))
 
 # A sample flow. For a row of a table, all but `input` and `row` are null.
 EVIDENCE_SCHEMA = pl.Schema(

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 
 __all__ = ["Evaluation", "Plan", "Result", "evaluate", "evaluate_inputs"]
 
-# Loaded on first use, so that the metrics and the data sets do not wait for the engine.
+# Loaded on first use, so that the metrics and the data sets do not wait for the pipeline.
 _HOMES = {
     "Evaluation": "_results",
     "Plan": "plan",

@@ -82,7 +82,7 @@ def evaluate_inputs(
     local: str | Iterable[str] = (),
     **options: Any,
 ) -> Evaluation:
-    """Compare methods on labelled files, as `tocsin evaluate` does. Flows go through the engine.
+    """Compare methods on labelled files, as `tocsin evaluate` does. Flows go through the pipeline.
 
     Parameters
     ----------

@@ -25,7 +25,7 @@ class Data:
     # for flows, `input` and `row`.
     rows: pl.DataFrame
     originals: Mapping[str, Any] = field(default_factory=dict)  # labels that were not text
-    # For flows, each network's records, labelled or not: the behaviours need them all.
+    # For flows, each network's records, labelled or not: the detectors need them all.
     traffic: Mapping[str, pl.DataFrame] = field(default_factory=dict)
     settings: Settings = field(default_factory=Settings)
 

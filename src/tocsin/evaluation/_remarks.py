@@ -80,7 +80,7 @@ def notes_on_scoring(
 ) -> Iterator[str]:
     if sides[0].traffic and plan.behaviours:
         yield (
-            "Flows are judged as by `tocsin detect`, by the behaviours and the model together; "
+            "Flows are judged as by `tocsin detect`, by the detectors and the model together; "
             f"those of {plan.severity} severity and above count as flagged."
         )
     if (binary := [it.method for it in found.results if it.binary]) and plan.protocol != "family":

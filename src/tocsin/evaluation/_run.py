@@ -164,7 +164,7 @@ def _scored(outcome: Outcome, fold: Fold, labels: Labels, plan: Plan, seed: int,
     predicted = labels.translate(outcome.predicted).fill_null(labels.benign)
     attacks = set(truth.unique()) - {labels.benign}
     named = attacks & set(labels.translate(pl.Series(outcome.knows, dtype=pl.String)))
-    # The behaviours have their own names for attacks, which labels may or may not use.
+    # The detectors have their own names for attacks, which labels may or may not use.
     nameless = named != attacks if fold.test.traffic and plan.behaviours else not named
     figures: dict[str, float] = {"verdicts": outcome.verdicts}
     for step, seconds in (("fit", outcome.fitting), ("predict", outcome.predicting)):

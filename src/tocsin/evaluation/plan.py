@@ -40,7 +40,7 @@ class Plan:
     prepare : whether to encode text, fill gaps and scale numbers for an estimator, as
         `TableClassifier` does. By default that is done where X has text or gaps, unless the
         estimator is one of Tocsin's or holds a Pipeline.
-    behaviours : on flows, whether the behaviours judge beside the model, as in `tocsin detect`
+    behaviours : on flows, whether the detectors judge beside the model, as in `tocsin detect`
     severity : on flows, the least severity that counts as flagged
     """
 
@@ -74,7 +74,7 @@ class Plan:
             if not holds:
                 raise InputError(f"{name}: must be {wanted}, not {getattr(self, name)!r}")
         if self.severity != "low" and not self.behaviours:
-            raise InputError("severity: a model without the behaviours gives none")
+            raise InputError("severity: a model without the detectors gives none")
 
     @property
     def stops(self) -> list[int]:

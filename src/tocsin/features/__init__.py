@@ -1,1 +1,1 @@
-"""Flows as a matrix, with each host's recent behaviour as context."""
+"""A flow's derived fields, its context, and the matrix that a model sees."""

@@ -36,7 +36,7 @@ from tocsin.site.fingerprints import COUNTED
 from tocsin.site.recording import SitePipeline
 from tocsin.site.sample import SAMPLE_SCHEMA
 from tocsin.site.schema import INCIDENTS, SCHEMA_VERSION, STATEMENTS, VERDICTS
-from tocsin.site.store import PATIENCE, BusyError, Store, frame_or_none
+from tocsin.site.store import TIMEOUT, BusyError, Store, frame_or_none
 from tocsin.site.stored_findings import StoredFindings
 from tocsin.state.day import HOSTS, PAST
 from tocsin.state.traffic import CHANNELS, UNTIMED_DAY
@@ -62,11 +62,11 @@ _TEXTS = ("settings", "drift counts", "bookmark logs", "bookmark finished files"
 
 
 def migrate(site: "Site") -> None:
-    store, deadline = site.store, time.monotonic() + PATIENCE
+    store, deadline = site.store, time.monotonic() + TIMEOUT
     # Another process may migrate it, and then hold the lock for as long as it runs.
     while store.version < SCHEMA_VERSION:
         try:
-            with store.sole_recorder(patience=0.5), store.transaction():
+            with store.sole_recorder(timeout=0.5), store.transaction():
                 if store.version < SCHEMA_VERSION:
                     _Migration(site).run()
         except BusyError as error:

@@ -35,7 +35,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 # An hourly run that overlaps the one before waits this many seconds for it.
-PATIENCE = 1800
+TIMEOUT = 1800
 
 
 class SitePipeline(Pipeline):
@@ -196,10 +196,10 @@ def _kind(model: Model) -> bytes:
 
 @contextmanager
 def recording(
-    site: "Site", base: Model | None, settings: Settings, patience: float | None = None
+    site: "Site", base: Model | None, settings: Settings, timeout: float | None = None
 ) -> Iterator[SitePipeline]:
     """Give sole use of a site's pipeline. A commit makes `base` the site's base model."""
-    with site.store.sole_recorder(PATIENCE if patience is None else patience):
+    with site.store.sole_recorder(TIMEOUT if timeout is None else timeout):
         if base is not None and site.store.get("kind") not in (None, _kind(base)):
             raise InputError(
                 f"{site.store.folder}: the site holds other columns than this model takes; "

@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 DATABASE = "site.db"
 SETTINGS = "tocsin.toml"
 
-PATIENCE = 120  # seconds to wait for another process's transaction
+TIMEOUT = 120  # seconds to wait for another process's transaction
 
 
 class BusyError(InputError):
@@ -63,7 +63,7 @@ class Store:
             raise InputError(f"{self.folder}: holds other files; a site needs a folder of its own")
         self.folder.chmod(0o700)
         while not path.exists():
-            with suppress(BusyError), self.sole_recorder(patience=0.2):
+            with suppress(BusyError), self.sole_recorder(timeout=0.2):
                 if not path.exists():  # another process may have got there first
                     _write_new(path)
 
@@ -111,7 +111,7 @@ class Store:
                 self._db.rollback()
 
     @contextmanager
-    def sole_recorder(self, patience: float) -> Iterator[None]:
+    def sole_recorder(self, timeout: float) -> Iterator[None]:
         """Keep other processes from adding flows, but not from giving verdicts.
 
         The lock is an empty database's, which the system releases when a process dies.
@@ -119,7 +119,7 @@ class Store:
         path = self.folder / f"{DATABASE}-recorder"
         with self._explained():
             path.touch(0o600)
-        with closing(sqlite3.connect(path, timeout=patience, isolation_level=None)) as lock:
+        with closing(sqlite3.connect(path, timeout=timeout, isolation_level=None)) as lock:
             try:
                 lock.execute("BEGIN EXCLUSIVE")
             except sqlite3.OperationalError:
@@ -179,7 +179,7 @@ def frame_or_none(data: object) -> pl.DataFrame | None:
 
 
 def _connect(path: Path) -> sqlite3.Connection:
-    database = sqlite3.connect(path, timeout=PATIENCE, isolation_level=None)
+    database = sqlite3.connect(path, timeout=TIMEOUT, isolation_level=None)
     # With FULL, a power cut could bring back the deleted journal, which would undo the commit.
     database.execute("PRAGMA synchronous = EXTRA")
     database.execute("PRAGMA fullfsync = ON")  # on macOS, fsync alone does not reach the disk
