@@ -121,15 +121,13 @@ def main():
         expected, seconds, peaks = detect([logs])
         flows = records_read("\n".join(expected[1]))
         rows = [("One process, no cluster", f"{seconds:.1f}", "", f"{peaks['client']:.0f}", "")]
-        runs = [("One worker", 1, ()), ("Two workers", 2, ()), ("Two workers, one killed", 2, ())]
-        if options.ranges:
-            runs.append((f"Two workers, {options.ranges} ranges", 2, ("--ranges", options.ranges)))
+        runs = [("One worker", 1), ("Two workers", 2), ("Two workers, one killed", 2)]
         times, stored = [], []
-        for name, count, extra in runs:
+        for name, count in runs:
             with cluster_of(count) as (client, workers):
                 arguments = [logs, "--cluster", client.scheduler.address, "--scratch", scratch]
                 kill_after = times[1] / 2 if "killed" in name else None
-                said, seconds, peaks = detect([*arguments, *extra], workers, scratch, kill_after)
+                said, seconds, peaks = detect(arguments, workers, scratch, kill_after)
                 if count == 1:
                     stages = seconds_by_stage(client)
             ours, theirs = ({*it[0].splitlines(), *it[1]} for it in (said, expected))
@@ -146,7 +144,7 @@ def main():
     costs = ", ".join(f"{name} {it * 1e6 / flows:.2f}" for name, it in stages.items())
     print(f"CPU seconds for a million flows on one worker: {costs}.")
     print(f"Scratch space: up to {stored[1] * 1e6 / flows:.0f} bytes a flow.")
-    sys.exit(any(row[-1] == "NO" for row in rows[:4]))
+    sys.exit(any(row[-1] == "NO" for row in rows))
 
 
 if __name__ == "__main__":

@@ -273,3 +273,8 @@ def test_runs_and_verdicts_at_the_same_time_lose_nothing(tmp_path, site, feed):
         for run in runs:
             run.result()
     assert [src for _, src, _ in serious(stored(site))] == ["10.0.1.0", "10.0.1.1", "10.0.1.2"]
+
+
+def test_logs_that_come_again_are_judged_with_the_settings_of_that_run(feed):
+    assert feed(port_scan(ports=10)).is_empty()
+    assert feed(port_scan(ports=10), sensitivity="high")["flows"].to_list() == [10]

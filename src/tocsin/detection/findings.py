@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from operator import call
 from typing import Protocol
 
 import numpy as np
@@ -19,6 +20,7 @@ from tocsin.kernels.arrays import Keys
 from tocsin.kernels.groups import Groups, find, group_by, mix
 from tocsin.state.tables import Table
 from tocsin.state.traffic import SAMPLE_COLUMNS, SAMPLES
+from tocsin.threads import side_by_side
 
 SAMPLE_FLOWS = 5
 
@@ -107,8 +109,14 @@ def summarise(
         explained_by=pl.when(pl.Series(parents >= 0)).then(pl.Series(ids[parents])),
     )
     new = rows.filter(~pl.col("counted")) if rows["counted"].any() else rows
-    findings = Findings(_table(rows, group_by(ids)), _entities(new), _samples(new, samples))
-    return findings, _claimed(rows)
+    jobs = (
+        lambda: _table(rows, group_by(ids)),
+        lambda: _entities(new),
+        lambda: _samples(new, samples),
+        lambda: _claimed(rows),
+    )
+    *findings, claimed = side_by_side(call, jobs)
+    return Findings(*findings), claimed
 
 
 def _ids(rows: pl.DataFrame, allow: Sequence[Allowance], salt: int) -> Keys:

@@ -132,11 +132,11 @@ class Pipeline:
         if self.trail:
             self.trail.add(flows)
         for day, of_day in by_day(flows):
+            self.changed_days.add(day)  # even by repeats, since the settings may be new
             if of_day["added"].any():
                 self._add_day(day, of_day)
 
     def _add_day(self, day: int, flows: pl.DataFrame) -> None:
-        self.changed_days.add(day)
         for table, rows in rows_for(flows, FLAGS):
             self.parts.add(table, day, rows)
 
@@ -149,8 +149,8 @@ class Pipeline:
             if day != UNTIMED_DAY and (later - day) * DAY <= PAST and self._hands_over(day, later)
         }
         with_past, earlier = set(self.parts.periods(HOSTS)), {it: day for day, it in links.items()}
-        due = set(self.changed_days)
-        for changed in self.changed_days:
+        due = self.changed_days & set(held)
+        for changed in sorted(due):
             if changed in earlier and changed not in with_past:
                 due.add(earlier[changed])
             number = changed

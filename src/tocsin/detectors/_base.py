@@ -19,20 +19,19 @@ LOW, MEDIUM, HIGH = range(3)
 
 # Flows that may cross the network's border, as far as is known when they are read.
 CROSSING = (pl.col("direction") != INTERNAL) & ~pl.col("multicast")
+_LARGEST = 1e15  # of a parameter; it keeps out infinity
 
 Measure = float | NDArray[Any]
 
 
-def parameter(description: str, *, at_least: float | None = None) -> msgspec.Meta:
+def parameter(description: str) -> msgspec.Meta:
     """Describes a number above 0 that the settings can change."""
-    if at_least is None:
-        return msgspec.Meta(description=description, gt=0, le=1e15)
-    return msgspec.Meta(description=description, ge=at_least, le=1e4)
+    return msgspec.Meta(description=description, gt=0, le=_LARGEST)
 
 
 def threshold(description: str) -> msgspec.Meta:
     """Describes a parameter that the sensitivity scales: more of it asks for more evidence."""
-    return msgspec.Meta(description=description, gt=0, le=1e15, extra={"scaled": True})
+    return msgspec.Meta(description=description, gt=0, le=_LARGEST, extra={"scaled": True})
 
 
 @dataclass

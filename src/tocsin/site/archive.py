@@ -5,6 +5,7 @@ import time
 import zlib
 from collections.abc import Iterable, Mapping
 from functools import partial
+from itertools import chain
 
 import polars as pl
 
@@ -23,7 +24,6 @@ from tocsin.state.traffic import TRAFFIC, UNTIMED_DAY
 DAYS_BEHIND, LEFT_ALONE = 4, 2 * DAY
 _ORDINARY_SHARE = 0.1  # of the median day's flows, that a day needs to move the watermark
 MAX_SEEN_BYTES = 4 << 30  # beyond this the oldest of the flows seen are forgotten
-_SMALL_PART = 1 << 17  # rows
 
 OLD_CLAIMS = Table("old claims")  # of days whose state has expired
 
@@ -76,10 +76,7 @@ class StoredParts:
             if unsaved.replaces:
                 where = "name = ? AND period = ?"
                 self._store.execute(f"DELETE FROM parts WHERE {where}", table.name, period)
-        for place, part in parts.encoded(_SMALL_PART):
-            self._insert(*place, part)
-        for (table, period), unsaved in parts.unsaved.items():
-            for part in unsaved.spilled:
+            for part in chain(unsaved.spilled, (it.result() for _, it in unsaved.encoding)):
                 self._insert(table, period, part)
             if unsaved.frames:
                 self._insert_compacted(table, period, unsaved.frames)

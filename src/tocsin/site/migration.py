@@ -6,7 +6,6 @@ findings. The recent flows are added to the state as evidence, so half-finished 
 """
 
 import json
-import time
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
@@ -36,7 +35,7 @@ from tocsin.site.fingerprints import COUNTED
 from tocsin.site.recording import SitePipeline
 from tocsin.site.sample import SAMPLE_SCHEMA
 from tocsin.site.schema import INCIDENTS, SCHEMA_VERSION, STATEMENTS, VERDICTS
-from tocsin.site.store import TIMEOUT, BusyError, Store, frame_or_none
+from tocsin.site.store import Store, frame_or_none
 from tocsin.site.stored_findings import StoredFindings
 from tocsin.state.day import HOSTS, PAST
 from tocsin.state.traffic import CHANNELS, UNTIMED_DAY
@@ -62,16 +61,10 @@ _TEXTS = ("settings", "drift counts", "bookmark logs", "bookmark finished files"
 
 
 def migrate(site: "Site") -> None:
-    store, deadline = site.store, time.monotonic() + TIMEOUT
-    # Another process may migrate it, and then hold the lock for as long as it runs.
-    while store.version < SCHEMA_VERSION:
-        try:
-            with store.sole_recorder(timeout=0.5), store.transaction():
-                if store.version < SCHEMA_VERSION:
-                    _Migration(site).run()
-        except BusyError as error:
-            if time.monotonic() > deadline:
-                raise BusyError(f"{error}; stop that, so that the site can be upgraded") from None
+    store = site.store
+    with store.once(lambda: store.version >= SCHEMA_VERSION) as is_due, store.transaction():
+        if is_due:
+            _Migration(site).run()
 
 
 class _Migration:

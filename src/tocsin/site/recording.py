@@ -4,6 +4,7 @@ import logging
 import time
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
@@ -36,6 +37,7 @@ log = logging.getLogger(__name__)
 
 # An hourly run that overlaps the one before waits this many seconds for it.
 TIMEOUT = 1800
+_SMALL_PART = 1 << 17  # rows; fewer are merged with the stored ones
 
 
 class SitePipeline(Pipeline):
@@ -129,7 +131,15 @@ class SitePipeline(Pipeline):
 
     def commit(self, blobs: Mapping[str, bytes] = {}, *, thorough: bool = True) -> IncidentTable:
         """Store the state, the findings and their incidents, and some blobs, all or nothing."""
-        self.evaluate()
+        with ThreadPoolExecutor(2) as pool:
+            if not self.parts.is_large:
+                self.parts.encode_in(
+                    pool, _SMALL_PART
+                )  # beside the judging, which leaves a core idle
+            self.evaluate()
+            return self._store_all(blobs, thorough)
+
+    def _store_all(self, blobs: Mapping[str, bytes], thorough: bool) -> IncidentTable:
         store, settings = self.site.store, self.judge.settings
         retention = settings.retention_days * DAY
         with store.transaction():

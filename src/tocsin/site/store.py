@@ -2,9 +2,10 @@
 
 import logging
 import sqlite3
+import time
 import zlib
-from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -62,10 +63,26 @@ class Store:
         if any(not it.name.startswith((DATABASE, SETTINGS, ".")) for it in self.folder.iterdir()):
             raise InputError(f"{self.folder}: holds other files; a site needs a folder of its own")
         self.folder.chmod(0o700)
-        while not path.exists():
-            with suppress(BusyError), self.sole_recorder(timeout=0.2):
-                if not path.exists():  # another process may have got there first
-                    _write_new(path)
+        with self.once(path.exists) as is_due:
+            if is_due:
+                _write_new(path)
+
+    @contextmanager
+    def once(self, is_done: Callable[[], bool]) -> Iterator[bool]:
+        """Be the sole recorder in order to do something, and say if it is still to be done.
+
+        Another process may do it first, and then hold the lock for as long as it runs.
+        """
+        deadline = time.monotonic() + TIMEOUT
+        with ExitStack() as stack:
+            while not is_done():
+                try:
+                    stack.enter_context(self.sole_recorder(timeout=0.2))
+                    break
+                except BusyError:
+                    if time.monotonic() > deadline:
+                        raise
+            yield not is_done()
 
     @property
     def version(self) -> int:

@@ -4,6 +4,7 @@ A table is cut into periods, and a period's rows into parts, which are merged wh
 """
 
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Executor, Future
 from dataclasses import dataclass, field
 from itertools import groupby
 from operator import itemgetter
@@ -50,6 +51,8 @@ class Unsaved:
 
     frames: list[pl.DataFrame] = field(default_factory=list)
     spilled: list[Part] = field(default_factory=list)
+    # Frames that can still be read, each list with the part that a thread is making of it.
+    encoding: list[tuple[list[pl.DataFrame], Future[Part]]] = field(default_factory=list)
     replaces: bool = False  # whether the archive's parts no longer count
 
 
@@ -100,23 +103,30 @@ class Parts:
 
     def spill(self) -> None:
         self._folder = self._folder or temporary_folder()
-        for place, part in self.encoded(0):
+        taken = self._take_frames(0)
+        for place, part in side_by_side(lambda it: (it[0], as_part(it[0][0], it[1])), taken):
             self._files += 1
             path = Path(self._folder.name, str(self._files))
             put_aside(part.load() or b"", path)
             self.unsaved[place].spilled.append(part._replace(load=path.read_bytes))
         self._bytes = 0
 
-    def encoded(self, fewest_rows: int) -> Iterator[tuple[Place, Part]]:
-        """Take the frames out of each period that has more rows than this, as parts."""
-        batches: list[tuple[Place, list[pl.DataFrame]]] = []
+    def encode_in(self, pool: Executor, fewest_rows: int) -> None:
+        """Begin to make parts of each period that has more rows than this in memory."""
+        for (table, period), frames in self._take_frames(fewest_rows):
+            part = pool.submit(as_part, table, list(frames))
+            self.unsaved[table, period].encoding.append((frames, part))
+
+    def _take_frames(self, fewest_rows: int) -> list[tuple[Place, list[pl.DataFrame]]]:
+        """As many in each list as make a part."""
+        taken: list[tuple[Place, list[pl.DataFrame]]] = []
         for place, unsaved in self.unsaved.items():
             if sum(map(len, unsaved.frames)) > fewest_rows:
                 sizes = np.cumsum([len(frame) for frame in unsaved.frames]) // place[0].part_rows
                 grouped = groupby(zip(sizes, unsaved.frames, strict=True), itemgetter(0))
-                batches += [(place, [frame for _, frame in group]) for _, group in grouped]
+                taken += [(place, [frame for _, frame in group]) for _, group in grouped]
                 unsaved.frames = []
-        return side_by_side(lambda it: (it[0], as_part(it[0][0], it[1])), batches)
+        return taken
 
     def clear(self) -> None:
         """Let go of all that is not in the archive."""
@@ -128,7 +138,7 @@ class Parts:
         """Those that have rows, in order."""
         periods = set(self._archive.periods(table) if self._archive else ())
         for (other, period), unsaved in self.unsaved.items():
-            if other is table and (unsaved.frames or unsaved.spilled):
+            if other is table and (unsaved.frames or unsaved.spilled or unsaved.encoding):
                 periods.add(period)
             elif other is table and unsaved.replaces:
                 periods.discard(period)
@@ -141,4 +151,6 @@ class Parts:
         for part in unsaved.spilled if unsaved.replaces else archived + unsaved.spilled:
             if part.first <= span[1] and part.last >= span[0] and (data := part.load()):
                 yield to_frame(data)
+        for frames, _ in unsaved.encoding:
+            yield from frames
         yield from unsaved.frames
