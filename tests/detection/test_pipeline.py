@@ -3,12 +3,26 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 from sites import FIELDS
-from traffic import SILENT, beacon, detect, flows, guessing, outside, records, serious
+from traffic import (
+    SILENT,
+    beacon,
+    browsing,
+    detect,
+    flows,
+    guessing,
+    outside,
+    records,
+    save,
+    serious,
+)
 
 from tocsin.demo import generate_office
 from tocsin.detection.judge import Judge
 from tocsin.detection.model import Model
 from tocsin.detection.pipeline import Pipeline
+from tocsin.detection.settings import Settings
+from tocsin.detection.training import read_examples, train
+from tocsin.flows import open_inputs
 
 
 @pytest.fixture(scope="module")
@@ -89,3 +103,23 @@ def test_what_a_sensor_did_not_measure_breaks_nothing(office, seed):
     assert len(decided) == len(traffic)
     assert decided["score"].is_between(0, 1).all()
     assert incidents["reasons"].list.len().gt(0).all()
+
+
+def test_a_beacon_that_ends_just_after_midnight_is_counted_to_its_end():
+    for late in range(1, 9):
+        check_ins = beacon(n=100, jitter=0, start=86400 - (100 - late) * 60 - 30)
+        assert detect(check_ins)["flows"].to_list() == [100]
+
+
+def test_a_trained_model_keeps_the_flows_that_a_detector_leaves_of_an_hour(tmp_path):
+    def shell(times):
+        return flows(times, "10.0.0.7", "203.0.113.9", 4444, label="worm")
+
+    traffic = pl.concat([shell(np.arange(30)), shell(1000 + np.arange(15) ** 2.7)])
+    examples = pl.concat([traffic, browsing().with_columns(label=pl.lit("benign"))])
+    model = train(read_examples(open_inputs([save(tmp_path / "log.csv", examples)]), Settings()))
+    pipeline = Pipeline(Judge(model))
+    pipeline.keep_scores()
+    pipeline.run([records(traffic)])
+    assert pipeline.finish().select("family", "flows").rows() == [("c2", 30), ("worm", 15)]
+    assert pl.concat(pipeline.decisions())["family"].to_list() == ["c2"] * 30 + ["worm"] * 15

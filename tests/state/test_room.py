@@ -34,7 +34,7 @@ def test_thousands_of_hosts_with_their_stray_probes_hide_nothing():
     assert serious(detect(slow_attacks(), strays)) == SLOW
 
 
-@pytest.fixture(params=[("MAX_CHANNELS", 3000), ("MAX_EXAMINED", 30_000)])
+@pytest.fixture(params=[("MAX_CHANNELS", 3000), ("MAX_ACTIVITY", 3000), ("MAX_TIMINGS", 3000)])
 def cramped_log(request, monkeypatch, tmp_path):
     name, room = request.param
     monkeypatch.setattr(f"tocsin.state.day.{name}", room)

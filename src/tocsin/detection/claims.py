@@ -189,15 +189,21 @@ def _by_the_hour(timings: Timeline, evidence: Evidence, day: Day) -> tuple[Timel
     claims["trigger"] = triggers[same.lowest(-level, -evidence.excess[triggers])]
     claims["parent"] = timings["parent"][same.first]
     flows, time = same.reduced(np.add, timings["flows"]), timings["time"][same.first]
-    share = flows / claims["flows"]
-    for name in ("packets", "bytes", "sent"):
-        claims[name] = np.round(claims[name] * share).astype(claims[name].dtype)
+    _cut_down(claims, flows)
     began = time - timings["duration"][same.first]
     claims["start"] = np.where(time > claims["time"], began, claims["start"])
     tick_ends = same.reduced(np.maximum, timings["time"]) // TICK * TICK + TICK
     claims["last"] = np.minimum(tick_ends, claims["last"])
-    claims["flows"], claims["time"] = flows, time
+    claims["time"] = time
     return claims, same.of
+
+
+def _cut_down(rows: Timeline, flows: np.ndarray) -> None:
+    """Leave each row so many of its flows, with their share of its totals."""
+    share = flows / rows["flows"]
+    for name in ("packets", "bytes", "sent"):
+        rows[name] = np.round(rows[name] * share).astype(rows[name].dtype)
+    rows["flows"] = flows
 
 
 def _spread(rows: Timeline, evidence: Evidence, slack: float = 0) -> np.ndarray:
@@ -238,15 +244,22 @@ def _placed(rows: Timeline) -> pl.DataFrame:
 
 
 def _of_model(day: Day, judge: Judge, detected: list[pl.DataFrame]) -> pl.DataFrame:
-    """The model has no say on what a detector has claimed."""
+    """The model has no say on what a detector has claimed, but keeps the rest of a row."""
     rows, flagged = day.flagged()
     keys = ACTIVITY.row_keys(rows["series"], rows["time"])
-    claimed = np.concatenate([keys[:0], *(it["row_key"] for it in detected)])
-    free = find(keys, claimed) < 0
-    if not free.any():
+    left = rows["flows"].astype(np.int64)
+    if detected and len(keys):
+        claimed = pl.concat(
+            it.filter(pl.col("parent") < 0).select("row_key", "flows") for it in detected
+        )
+        same = group_by(claimed["row_key"])
+        counts = np.r_[same.reduced(np.add, claimed["flows"].to_numpy()), 0]
+        left -= counts.take(find(keys, claimed["row_key"].to_numpy()[same.first]))
+    if not (free := left > 0).any():
         return pl.DataFrame()
+    _cut_down(rows := rows.where(free), left[free])
     opinions = flagged.select("signal", "family", "opinion", pl.col("score").cast(pl.Float64))
-    claims = _placed(rows.where(free)).hstack(opinions.filter(free))
+    claims = _placed(rows).hstack(opinions.filter(free))
     return judge.claims_of_model(claims.with_columns(row_key=keys[free], parent=-1))
 
 

@@ -112,7 +112,8 @@ class Beacon(CheckIns, frozen=True):
         goes_on = timings.overall(_RUN, _may_go_on(timings["time"], day)) > 0
         day.keep(timings.where(goes_on & (timings.overall(_RUN) - count < 2 * needed)))
 
-        due = (timings["time"] >= day.start) & ((count <= 2 * needed) | (count % _EVERY == 0))
+        today = timings.total(_RUN, np.inf, timings["time"] >= day.start)
+        due = (today > 0) & ((count <= 2 * needed) | (today % _EVERY == 1))
         sent, received = (timings[name] / timings["flows"] for name in ("sent", "received"))
         interval, steady, lasting, traffic, punctual = np.zeros((5, len(timings)))
         # More jitter takes more check-ins to tell from chance.

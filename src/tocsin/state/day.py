@@ -26,9 +26,8 @@ from tocsin.state.traffic import ACTIVITY, CHANNELS, FLAGGED, SAMPLES, TICK, TIM
 
 PAST = 30 * DAY  # how long hosts' past is remembered
 
-MAX_CHANNELS = 25_000_000  # rows of CHANNELS in a day
-# Rows of TIMINGS that the detectors may read for one day. A series costs as much as ten besides.
-MAX_EXAMINED, _SERIES_COST = 50_000_000, 10
+# The most rows that are read for one day: its own channels, and the others with yesterday's.
+MAX_CHANNELS, MAX_ACTIVITY, MAX_TIMINGS = 25_000_000, 25_000_000, 40_000_000
 
 # In which hours of the day that begins at `last` each local host was active.
 HOSTS = Table(
@@ -41,17 +40,7 @@ HOSTS = Table(
 # Rows from before yesterday, which a detector has asked to keep.
 _KEPT = {it: replace(it, name=f"kept {it.name}") for it in (CHANNELS, ACTIVITY, TIMINGS, SAMPLES)}
 
-_OFTEN_READ = (
-    "series",
-    "opinion",
-    "lane",
-    "time",
-    "fingerprint",
-    "src_ip",
-    "dst_ip",
-    "proto",
-    "input",
-)
+_OFTEN_READ = (*SAMPLES.key, *SAMPLES.earliest_by, "src_ip", "dst_ip", "proto", "input")
 _MERGED_TOGETHER = 1 << 21  # rows, at least
 
 
@@ -71,7 +60,8 @@ _hours = partial(_row_keys, ACTIVITY)
 
 
 class Day:
-    """
+    """A day's rows, read as the detectors narrow down what they need.
+
     Attributes
     ----------
     channels : the rows of CHANNELS, placed. A series has one for each day.
@@ -139,18 +129,20 @@ class Day:
         rows = table.merged(rows) if several else rows
         if table is not CHANNELS or len(rows) <= MAX_CHANNELS:
             return rows
-        kept = within_budget(Timeline(rows), np.ones(len(rows)), MAX_CHANNELS)
-        self.dropped += int(rows["flows"].to_numpy().sum(where=~kept))
-        return rows.filter(kept)
+        return rows.filter(self._room_for(Timeline(rows), np.ones(len(rows)), MAX_CHANNELS))
+
+    def _room_for(self, rows: Timeline, cost: Numbers, budget: int) -> Mask:
+        if cost.sum() <= budget:
+            return np.ones(len(rows), np.bool_)
+        kept = within_budget(rows, cost, budget)
+        self.dropped += int(rows["flows"].sum(where=~kept))
+        return kept
 
     def examine(self, chosen: Mask) -> None:
         """Read the activity of some channels."""
         rows = self.channels.where(chosen)
-        cost = _SERIES_COST + np.minimum(rows["flows"], (rows["last"] - rows["time"]) / TICK + 1)
-        if cost.sum() > MAX_EXAMINED:
-            kept = within_budget(rows, cost, MAX_EXAMINED)
-            self.dropped += int(rows["flows"].sum(where=~kept))
-            rows = rows.where(kept)
+        hours = np.bitwise_count(rows["hours"]).astype(np.float64)
+        rows = rows.where(self._room_for(rows, hours, MAX_ACTIVITY))
         self._examined, self._series = rows, Index(rows["series"])
         found = self._read(ACTIVITY, self._series, keys=_series) if len(rows) else pl.DataFrame()
         activity = _in_order(found, ACTIVITY)
@@ -159,7 +151,9 @@ class Day:
 
     def read_timings(self, chosen: Mask) -> None:
         """Read those of some rows of the activity."""
-        places, time = np.flatnonzero(chosen), self.activity["time"]
+        rows, time = self.activity.where(chosen), self.activity["time"]
+        ticks = np.minimum(rows["flows"], (rows["last"] - rows["time"]) / TICK + 1)
+        places = np.flatnonzero(chosen)[self._room_for(rows, ticks, MAX_TIMINGS)]
         hours = Index(self.activity["key"][places])
         span = (time[places[0]], time[places[-1]] + HOUR) if len(places) else None
         timings = _in_order(
