@@ -1,6 +1,7 @@
 import sqlite3
 from contextlib import closing
 
+import polars as pl
 import pytest
 from sites import judge, stored
 from traffic import HOUR, beacon, browsing, guessing, port_scan, save, serious
@@ -51,7 +52,7 @@ def test_what_can_be_rebuilt_is_rebuilt(taught, run, how):
     assert "damaged" not in run().err
 
 
-@pytest.mark.parametrize("how", SPOILT)
+@pytest.mark.parametrize("how", SPOILT[:2])
 def test_lost_evidence_makes_one_run_incomplete_and_loses_no_incident(taught, run, how):
     spoil(taught, "parts", "data", how)
     result = run()
@@ -86,3 +87,13 @@ def test_a_commit_is_synced_with_its_folder(taught):
     with Site(taught) as site:
         assert site.store.tuples("PRAGMA synchronous") == [(3,)]  # EXTRA
         assert site.store.tuples("PRAGMA journal_mode") == [("delete",)]
+
+
+@pytest.mark.parametrize(
+    "cell", ["findings flows", "parts first", "days lapses", "notifications level"]
+)
+def test_a_cell_takes_no_value_of_another_type(taught, cell):
+    with Site(taught) as site:
+        site.notifications.add(pl.DataFrame({"incident": "t1", "subject": "", "level": 1}))
+    with pytest.raises(sqlite3.IntegrityError):
+        spoil(taught, *cell.split(), "'text'")

@@ -94,3 +94,27 @@ def test_the_site_has_an_incidents_entities_in_full(site, feed):
     with Site(site) as opened:
         query = "SELECT name FROM incident_entities WHERE incident = ? AND role = 'destination'"
         assert {name for (name,) in opened.store.tuples(query, id)} == set(victims)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{"sensitivity": "low"}, {"local": "10.0.0.0/8,203.0.113.0/24"}],
+    ids=["sensitivity", "local"],
+)
+def test_other_settings_take_back_no_incident(site, feed, settings):
+    feed(beacon(n=24))
+    judge(site, "attack", family="c2")
+    before = stored(site)
+    for hour in (1, 2):
+        feed(browsing(hours=hour), **settings)
+    assert stored(site).filter(signal="beacon").equals(before)
+
+
+def test_approving_one_hosts_load_test_hides_no_other_hosts_flood(site, feed):
+    def flood(src, hour):
+        return flows(hour * HOUR + np.arange(7000) / 200, src, "10.0.0.80", 80, **SILENT)
+
+    feed(flood("10.0.0.7", 1))
+    judge(site, "benign", family="flood")
+    found = feed(flood("10.0.0.7", 3), flood("10.0.0.8", 5))
+    assert serious(found) == [("flood", "10.0.0.8", "10.0.0.80")]

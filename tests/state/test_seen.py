@@ -70,3 +70,19 @@ def test_hours_that_left_memory_are_read_back(monkeypatch):
     monkeypatch.setattr("tocsin.state.seen._MOST_CACHED", 0)
     monkeypatch.setattr("tocsin.state.seen._IDLE_BATCHES", 0)
     assert counted(port_scan(), beacon(start=9000), port_scan()) == 240
+
+
+@pytest.mark.parametrize("seconds", [[2.5], [25], [-170], [0.001 * n for n in range(1, 7)]])
+def test_more_sensors_and_wrong_clocks_hide_no_beacon_and_invent_no_guessing(seconds):
+    traffic = pl.concat([beacon(start=300), guessing(n=7, start=300)])
+    views = (second_view(traffic, 1000 * it) for it in seconds)
+    assert detect(traffic, *views).select("family", "flows").rows() == [("c2", 40)]
+
+
+def test_a_beacon_that_keeps_to_one_port_is_found():
+    assert detect(beacon(n=20, src_port=5555)).select("family", "flows").rows() == [("c2", 20)]
+
+
+def test_an_answered_flood_in_whole_seconds_counts_in_full():
+    flood = flows(np.arange(6000) // 200, "203.0.113.9", "10.0.0.80", 80, src_port=5555)
+    assert detect(flood).select("family", "flows").rows() == [("flood", 6000)]

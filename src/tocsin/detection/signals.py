@@ -49,9 +49,10 @@ def _involves(claims: pl.DataFrame, attribute: str, end: str) -> Mask:
     listed = _declared(attribute, end).take(codes)
     by_model, grave = codes >= len(DETECTORS), claims["level"].to_numpy() > LOW
     if end == "source":
-        # Low incidents of the model are not worth one for each host, but a verdict is about one.
         local = (claims["direction"].to_numpy() >= OUTBOUND) & (attribute == "scope")
-        return listed | by_model & (grave & ~claims["outsider"].to_numpy() | local)
+        # Low incidents of the model are not worth one for each host, but a verdict is about one.
+        local &= by_model | _declared(attribute, "local source").take(codes)
+        return listed | local | by_model & grave & ~claims["outsider"].to_numpy()
     return listed | by_model & grave if (attribute, end) == ("scope", "service") else listed
 
 

@@ -66,6 +66,7 @@ class Detector(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     """A subclass declares a detector. Its fields are its parameters.
 
     `incident`, `scope` and `news` each list some of `source`, `destination` and `service`.
+    A scope with `local source` names a local host, and leaves open which outsider it is.
     """
 
     name: ClassVar[str]

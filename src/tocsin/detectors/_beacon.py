@@ -19,7 +19,7 @@ from tocsin.detectors._base import (
     parameter,
     threshold,
 )
-from tocsin.detectors._rhythm import Rhythm, without_slices
+from tocsin.detectors._rhythm import Rhythm, one_per_connection
 from tocsin.features import services
 from tocsin.features.fields import INTERNAL, OUTBOUND
 from tocsin.features.timeline import CHANNEL, DAY, HOUR, MINUTE, Timeline
@@ -102,7 +102,7 @@ class Beacon(CheckIns, frozen=True):
 
     def find(self, rows: Timeline, day: Day) -> Evidence:
         timings = day.timings(rows)
-        timings = without_slices(timings.where(~is_popular(timings)))
+        timings = one_per_connection(timings.where(~is_popular(timings)))
         rhythm, needed = Rhythm(timings, LONGEST_INTERVAL), self._length
         first = np.where(
             rhythm.begins, np.arange(len(timings)), timings.previous(CHANNEL, rhythm.begins)

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from tocsin.detectors._base import MEDIUM, Evidence, Summary, only, threshold
 from tocsin.detectors._beacon import USUAL_PORTS, CheckIns, could_check_in
-from tocsin.detectors._rhythm import without_slices
+from tocsin.detectors._rhythm import one_per_connection
 from tocsin.features.timeline import CHANNEL, HOUR, MINUTE, Timeline
 from tocsin.state.day import Day
 from tocsin.state.placement import is_popular
@@ -24,7 +24,7 @@ class Calling(CheckIns, frozen=True):
 
     def find(self, rows: Timeline, day: Day) -> Evidence:
         timings = day.timings(rows)
-        timings = without_slices(timings.where(~is_popular(timings)))
+        timings = one_per_connection(timings.where(~is_popular(timings)))
         failures = timings["flows"] * timings["failed"]
         calls, lately = (timings.total(CHANNEL, seconds, failures) for seconds in (HOUR, MINUTE))
         excess = only(timings["failed"] & (calls > lately), calls / self.calls)

@@ -20,7 +20,7 @@ class ConnectionFlood(Detector, frozen=True):
     family = "flood"
     technique = "T1498"
     incident = ("destination",)
-    scope = ("destination", "service")
+    scope = ("local source", "destination", "service")
     reads = pl.col("failed") & ~pl.col("multicast")
 
     attempts: Annotated[float, threshold("Failed attempts in a minute.")] = 1000

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from tocsin import wording
 from tocsin.detectors._base import HIGH, MEDIUM, Detector, Evidence, Summary, only, threshold
-from tocsin.detectors._rhythm import Rhythm, without_slices
+from tocsin.detectors._rhythm import Rhythm, one_per_connection
 from tocsin.features import services
 from tocsin.features.fields import EXTERNAL, INBOUND, INTERNAL, OUTBOUND
 from tocsin.features.timeline import CHANNEL, HOUR, MINUTE, SERVER, SOURCE, Timeline
@@ -98,7 +98,7 @@ class Guessing(_Logins, frozen=True):
         timings = day.timings(rows)
         timings = timings.where(~is_popular(timings) | (timings["direction"] != OUTBOUND))
         length = max(_FEWEST_ATTEMPTS, round(min(self.attempts, self.service_attempts, 100)))
-        timings = _one_by_one(without_slices(timings), length)
+        timings = _one_by_one(one_per_connection(timings), length)
         attempts = timings.total(CHANNEL, HOUR, timings["flows"])
         rhythm, at = Rhythm(timings, HOUR), np.flatnonzero(attempts >= length)
         gap, on_the_clock, alike, lasting = np.zeros((4, len(timings)))
@@ -182,7 +182,7 @@ class SharedGuessing(_Logins, frozen=True):
         return rows.crowded(SERVER, self.attempts, rows["flows"])
 
     def find(self, rows: Timeline, day: Day) -> Evidence:
-        timings = without_slices(day.timings(rows))
+        timings = one_per_connection(day.timings(rows))
         sources = timings.distinct(SOURCE, SERVER, HOUR)
         attempts = timings.total(SERVER, HOUR, timings["flows"])
         excess = np.minimum(sources / self.sources, attempts / self.attempts)

@@ -6,17 +6,28 @@ from numpy.typing import NDArray
 from tocsin.features.timeline import CHANNEL, HOUR, MINUTE, Timeline
 from tocsin.kernels import windows
 from tocsin.kernels.arrays import Numbers, read_only
+from tocsin.state.seen import MOST_SENSORS
+
+# A sensor whose clock is off by more than this shows each connection a second time.
+LARGEST_CLOCK_ERROR = 5 * MINUTE
 
 
-def without_slices(timings: Timeline) -> Timeline:
-    """Leave out the records that only carry on a connection which an active time-out has cut."""
-    if not timings["unfinished"].any():
-        return timings
+def one_per_connection(timings: Timeline) -> Timeline:
+    """Leave out the records that only repeat a connection from the same port.
+
+    They carry on one that an active time-out has cut, or come from a sensor with a wrong clock.
+    """
     timings["client_port"] = timings["src_port"].astype(np.uint64)
-    previous = timings.previous((*CHANNEL, "client_port"))
-    pause = timings["time"] - timings["duration"] - timings["time"].take(previous)
-    still_open = (previous >= 0) & timings["unfinished"].take(previous)
-    return timings.where(~still_open | (pause >= np.where(timings["tcp"], HOUR, MINUTE)))
+    connection = (*CHANNEL, "client_port")
+    previous = timings.previous(connection)
+    gap = timings["time"] - timings["time"].take(previous)
+    resumed = timings["unfinished"].take(previous) & (
+        gap - timings["duration"] < np.where(timings["tcp"], HOUR, MINUTE)
+    )
+    # A client that fails tries again, and one that keeps to a port uses it many times.
+    echo = (gap <= LARGEST_CLOCK_ERROR) & (timings["src_port"] > 0) & ~timings["failed"]
+    echo &= timings.overall(connection) <= MOST_SENSORS
+    return timings.where((previous < 0) | ~(resumed | echo))
 
 
 class Rhythm:

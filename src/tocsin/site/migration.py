@@ -25,6 +25,7 @@ from tocsin.detection.findings import (
 from tocsin.detection.record import RECORD_SCHEMA
 from tocsin.detection.signals import SCOPE, SIGNALS, SOFT_SIGNALS
 from tocsin.detectors import DETECTORS
+from tocsin.features.fields import OUTBOUND
 from tocsin.features.timeline import DAY, HOUR
 from tocsin.flows.schema import FLOW_SCHEMA
 from tocsin.frames import to_bytes
@@ -37,6 +38,7 @@ from tocsin.site.sample import SAMPLE_SCHEMA
 from tocsin.site.schema import INCIDENTS, SCHEMA_VERSION, STATEMENTS, VERDICTS
 from tocsin.site.store import Store, frame_or_none
 from tocsin.site.stored_findings import StoredFindings
+from tocsin.site.verdicts import Scope
 from tocsin.state.day import HOSTS, PAST
 from tocsin.state.traffic import CHANNELS, UNTIMED_DAY
 
@@ -90,7 +92,7 @@ class _Migration:
         _convert_verdicts(store, pieces)
         pipeline = SitePipeline(self._site, None, self._site.latest_settings())
         pipeline.trail = None
-        findings = Findings.joined([self._settled(), self._add_recent_flows(pipeline)])
+        findings = Findings.joined([self._settled(), self._add_recent_flows(pipeline, pieces)])
         StoredFindings(store).put(None, findings)
         self._add_past(pipeline)
         for day, fingerprints in self._counted():
@@ -148,13 +150,17 @@ class _Migration:
         findings.table = table.select(*FINDING_SCHEMA).cast(FINDING_SCHEMA)
         return findings
 
-    def _add_recent_flows(self, pipeline: SitePipeline) -> Findings:
+    def _add_recent_flows(self, pipeline: SitePipeline, pieces: pl.DataFrame | None) -> Findings:
         """Returns the findings that the marks on them make."""
         findings, judge = Findings(), pipeline.judge
         if (pending := self._frame("pending flows")) is not None:
             marked = pending["mark"].is_in(list(DETECTORS))
             flows = judge.enrich(pending.select(*FLOW_SCHEMA, "input", "row"))
-            pipeline.step(flows.with_columns(migrated=True, counted=marked | pending["counted"]))
+            # The model may see more in a flow now, but an upgrade must not raise old traffic.
+            keys = judge.decide(_as_records(pending.with_columns(signal=None)))["key"]
+            raised = keys.is_in([] if pieces is None else pieces["piece"].implode())
+            counted = marked | pending["counted"] | (~raised).fill_null(False)
+            pipeline.step(flows.with_columns(migrated=True, counted=counted))
             if len(
                 claimed := pending.with_columns(flows["time"]).filter(marked, ~pl.col("counted"))
             ):
@@ -272,7 +278,7 @@ def _convert_verdicts(store: Store, pieces: pl.DataFrame | None) -> None:
     """A scope no longer covers narrower ones, so those that it was covering are added to it."""
     for number, text, data in store.tuples("SELECT number, scopes, records FROM verdicts"):
         if (records := frame_or_none(data)) is not None:
-            converted = to_bytes(_as_records(records))
+            converted = to_bytes(records := _as_records(records))
             store.execute("UPDATE verdicts SET records = ? WHERE number = ?", converted, number)
         with suppress(ValueError, TypeError):  # damage is reported when the verdict is read
             scopes = [tuple(it) for it in json.loads(text)]
@@ -281,12 +287,25 @@ def _convert_verdicts(store: Store, pieces: pl.DataFrame | None) -> None:
                     _SCOPE_FAMILY.alias(SCOPE[0]), *SCOPE[1:]
                 )
                 scopes = list(dict.fromkeys([*scopes, *covered.sort(SCOPE).rows()]))
+            if records is not None:
+                scopes += _of_local_flooders(records, scopes)
             store.execute(
                 "UPDATE verdicts SET scopes = ? WHERE number = ?", json.dumps(scopes), number
             )
 
 
-def _covered_by(pieces: pl.DataFrame, scopes: list[tuple[str | None, ...]]) -> pl.DataFrame:
+def _of_local_flooders(records: pl.DataFrame, scopes: list[Scope]) -> list[Scope]:
+    """The scope of a flood of connections has named its local source since."""
+    ours = records.filter(pl.col("direction") >= OUTBOUND, detector="connection-flood")
+    return [
+        (family, source, victim, service)
+        for source, destination in ours.select("src_ip", "dst_ip").unique().sort("src_ip").rows()
+        for family, named, victim, service in scopes
+        if (family, named, victim) == ("flood", None, destination) and service
+    ]
+
+
+def _covered_by(pieces: pl.DataFrame, scopes: list[Scope]) -> pl.DataFrame:
     matches = (
         pl.all_horizontal(pl.col(name) == it for name, it in zip(SCOPE, scope, strict=True) if it)
         for scope in scopes

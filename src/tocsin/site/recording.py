@@ -2,6 +2,7 @@
 
 import logging
 import time
+import zlib
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -150,8 +151,7 @@ class SitePipeline(Pipeline):
                 self.evaluate()
             findings = StoredFindings(store)
             for day, found in self.findings.items():
-                # Without the day before, what was once found may not be found again.
-                findings.put(day, found, keep_others=day - 1 in self._lapses)
+                findings.put(day, found, self._basis(day))
             findings.forget(time.time() - retention)
             self._archive.save(self.parts)
             self._archive.note_flows(self._added)
@@ -172,6 +172,12 @@ class SitePipeline(Pipeline):
         self.findings, self._added, self.triaged = {}, Counter(), table.findings
         self._lapses = self._archive.lapses()
         return table
+
+    def _basis(self, day: int) -> int:
+        """Stands for all but the day's traffic that decides what is found in it."""
+        settings, has_yesterday = self.judge.settings, day - 1 not in self._lapses
+        basis = settings.local, settings.sensitivity, settings.detectors, has_yesterday
+        return zlib.crc32(msgspec.json.encode(basis, order="sorted"))
 
     def finish(self) -> pl.DataFrame:
         """Store the state. Return the open incidents that hold this run's flows, or are news."""

@@ -130,7 +130,7 @@ class Review:
 
     def _evidence(self, findings: pl.DataFrame) -> pl.DataFrame:
         if findings.is_empty():
-            raise InputError("that incident's flows are gone; revoke the verdict that closed it")
+            raise InputError("that incident has no flows left: verdicts have cleared them")
         samples = StoredFindings(self.site.store).samples_of(findings["id"])
         spread = pl.col("fingerprint").rank("ordinal").over("finding")
         return _as_stored(samples.sort(spread, "fingerprint").head(MAX_INCIDENT_FLOWS))

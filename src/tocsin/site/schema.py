@@ -15,10 +15,10 @@ STANDING = {
     "cleared": pl.Boolean(),
     "closed": pl.Boolean(),
 }
-# While `day` is not null, judging that day again replaces the finding. `updated` is wall time.
-FINDINGS = SqlTable(
-    "findings", {**FINDING_SCHEMA, "day": pl.Int64(), "updated": pl.Float64(), **STANDING}, "id"
-)
+# While `day` is not null, judging that day again on the same `basis` replaces the finding.
+# `updated` is wall time.
+_ORIGIN = {"day": pl.Int64(), "basis": pl.Int64(), "updated": pl.Float64()}
+FINDINGS = SqlTable("findings", {**FINDING_SCHEMA, **_ORIGIN, **STANDING}, "id")
 ENTITIES = SqlTable(
     "entities",
     {
@@ -72,11 +72,11 @@ STATEMENTS = (
     "CREATE TABLE blobs (name TEXT PRIMARY KEY, checksum INTEGER NOT NULL, data BLOB NOT NULL)",
     "CREATE TABLE parts (number INTEGER PRIMARY KEY, name TEXT NOT NULL, version INTEGER NOT NULL, "
     "period INTEGER NOT NULL, rows INTEGER NOT NULL, first REAL, last REAL, written REAL NOT NULL, "
-    "checksum INTEGER NOT NULL, data BLOB NOT NULL)",
+    "checksum INTEGER NOT NULL, data BLOB NOT NULL) STRICT",
     "CREATE INDEX parts_by_table ON parts (name, period)",
     # `lapses` counts the times that the day's state has expired. A day that `has_past` keeps it.
     "CREATE TABLE days (day INTEGER PRIMARY KEY, flows INTEGER NOT NULL, written REAL, "
-    "lapses INTEGER NOT NULL DEFAULT 0, has_past INTEGER NOT NULL DEFAULT 0)",
+    "lapses INTEGER NOT NULL DEFAULT 0, has_past INTEGER NOT NULL DEFAULT 0) STRICT",
     *(table.definition for table in (FINDINGS, ENTITIES, SAMPLES, INCIDENTS, NOTIFICATIONS)),
     "CREATE INDEX findings_by_day ON findings (day)",
     "CREATE INDEX findings_by_incident ON findings (incident)",

@@ -18,7 +18,7 @@ class SqlTable:
         kinds = {pl.String(): "TEXT", pl.Float64(): "REAL"}
         columns = (f'"{it}" {kinds.get(_stored(dtype), "INTEGER")}' for it, dtype in schema.items())
         self.definition = (
-            f"CREATE TABLE {name} ({', '.join(columns)}, PRIMARY KEY ({_listed(key)}))"
+            f"CREATE TABLE {name} ({', '.join(columns)}, PRIMARY KEY ({_listed(key)})) STRICT"
         )
 
     def read(

@@ -20,16 +20,22 @@ class StoredFindings:
     def table(self) -> pl.DataFrame:
         return FINDINGS.read(self._store)
 
-    def put(self, day: int | None, findings: Findings, *, keep_others: bool = False) -> None:
-        """Make these a day's findings. Those of no day are final."""
-        stored = FINDINGS.read(self._store, "day = ?", day, columns=FINDING_SCHEMA)
-        changed = findings.table.join(stored, FINDING_SCHEMA.names(), "anti", nulls_equal=True)
+    def put(self, day: int | None, findings: Findings, basis: int = 0) -> None:
+        """Make these a day's findings. Those of no day are final.
+
+        A finding that was made on another `basis`, such as other settings, is not taken back.
+        """
+        compared = [*FINDING_SCHEMA, "basis"]
+        stored = FINDINGS.read(self._store, "day = ?", day, columns=compared)
+        found = findings.table.with_columns(basis=pl.lit(basis, pl.Int64))
+        changed = found.join(stored, compared, "anti", nulls_equal=True)
         ids = changed["id"]
-        gone = stored.clear() if keep_others else stored.join(findings.table, "id", "anti")
+        superseded = (pl.col("basis") == basis) | pl.col("key").is_in(found["key"].implode())
+        gone = stored.filter(superseded).join(found, "id", "anti")
         self._delete(pl.concat([gone["id"], stored.join(changed, "id", "semi")["id"]]))
         if changed.is_empty():
             return
-        new = Findings(changed, findings.entities_of(ids), findings.samples_of(ids))
+        new = Findings(changed.drop("basis"), findings.entities_of(ids), findings.samples_of(ids))
         FINDINGS.write(self._store, changed.with_columns(day=day, updated=time.time()))
         entities = new.entities.group_by("finding", "role").agg("flows", names="name")
         ENTITIES.write(self._store, entities)

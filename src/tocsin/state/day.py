@@ -231,7 +231,7 @@ class Day:
             for name in ("series", "time")
         )
         for table, kept in _KEPT.items():
-            rows = None
+            rows = pl.DataFrame()
             if len(series):
                 wanted, keys = Index(table.row_keys(series, times)), partial(_row_keys, table)
                 span = (times.min() // DAY * DAY, self.start)

@@ -19,7 +19,7 @@ SENSOR_SKEW = 2.0
 # A client that is refused tries again from the same port after half a second, and sensors log each.
 REFUSAL_SKEW = 0.25
 # More records of one connection, each within the skew of the next, are a flood from one port.
-MOST_SENSORS = 4
+MOST_SENSORS = 8
 
 # By the hour in which flows start. A `key` is 32 bits of the connection's hash, then the
 # microsecond in the hour. A `tag` is 12 more bits of the hash, 16 of the sensor's id, one for a
@@ -129,11 +129,10 @@ class Seen:
         ids = np.zeros(len(flows), np.uint64)
         coarse = np.flatnonzero(starts // 1000 * 1000 == starts)
         if len(coarse):
-            records = flows.select("uid", "connection", "input", "served")[coarse]
+            records = flows.select("uid", "connection", "input")[coarse]
             tick = np.where(starts[coarse] % np.uint64(_MICROSECONDS), 1000, _MICROSECONDS)
             hashes = hash_texts(records["uid"])
-            named, hashes = hashes != 0, mix(hashes, hashes)
-            copied = ~named & ~records["served"].to_numpy()
+            copied, hashes = hashes == 0, mix(hashes, hashes)
             spread = (hashes >> _ID_BITS) % tick.astype(np.uint64)
             spread[copied] = self.copies.number(
                 mix(records["connection"].to_numpy()[copied], starts[coarse[copied]]),
