@@ -8,6 +8,7 @@ findings. The recent flows are added to the state as evidence, so half-finished 
 import json
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -22,10 +23,14 @@ from tocsin.detection.findings import (
     claims_of_records,
     summarise,
 )
+from tocsin.detection.judge import Judge
+from tocsin.detection.model import Model
 from tocsin.detection.record import RECORD_SCHEMA
 from tocsin.detection.signals import SCOPE, SIGNALS, SOFT_SIGNALS
 from tocsin.detectors import DETECTORS
+from tocsin.errors import InputError
 from tocsin.features.fields import OUTBOUND
+from tocsin.features.matrix import flow_features
 from tocsin.features.timeline import DAY, HOUR
 from tocsin.flows.schema import FLOW_SCHEMA
 from tocsin.frames import to_bytes
@@ -35,7 +40,7 @@ from tocsin.site.archive import OLD_CLAIMS
 from tocsin.site.fingerprints import COUNTED
 from tocsin.site.recording import SitePipeline
 from tocsin.site.sample import SAMPLE_SCHEMA
-from tocsin.site.schema import INCIDENTS, SCHEMA_VERSION, STATEMENTS, VERDICTS
+from tocsin.site.schema import FINDINGS, INCIDENTS, SCHEMA_VERSION, STATEMENTS, VERDICTS
 from tocsin.site.store import Store, frame_or_none
 from tocsin.site.stored_findings import StoredFindings
 from tocsin.site.verdicts import Scope
@@ -46,6 +51,7 @@ if TYPE_CHECKING:
     from tocsin.site.site import Site
 
 _SETTLED, _PENDING = -3, -4  # salts for the ids of findings
+_DIGEST = 32  # bytes before a taught model
 # What each signal meant by its `amount` and its `detail`.
 _MEASURES = {
     "connection-flood": ("attempts",),
@@ -92,13 +98,13 @@ class _Migration:
         _convert_verdicts(store, pieces)
         pipeline = SitePipeline(self._site, None, self._site.latest_settings())
         pipeline.trail = None
-        findings = Findings.joined([self._settled(), self._add_recent_flows(pipeline, pieces)])
+        findings = Findings.joined([self._settled(), self._add_recent_flows(pipeline)])
         StoredFindings(store).put(None, findings)
         self._add_past(pipeline)
         for day, fingerprints in self._counted():
             pipeline.parts.add(COUNTED, day, fingerprints)
-        self._move_incidents(pieces, findings.table)
-        self._move_notifications(pipeline.commit())
+        self._move_incidents(pieces, pipeline.commit().findings)
+        self._move_notifications(self._site.publish(pipeline.judge))
         for table in ("state", "seen", "old_questions"):
             store.execute(f"DROP TABLE {table}")
 
@@ -150,17 +156,13 @@ class _Migration:
         findings.table = table.select(*FINDING_SCHEMA).cast(FINDING_SCHEMA)
         return findings
 
-    def _add_recent_flows(self, pipeline: SitePipeline, pieces: pl.DataFrame | None) -> Findings:
+    def _add_recent_flows(self, pipeline: SitePipeline) -> Findings:
         """Returns the findings that the marks on them make."""
         findings, judge = Findings(), pipeline.judge
         if (pending := self._frame("pending flows")) is not None:
             marked = pending["mark"].is_in(list(DETECTORS))
-            flows = judge.enrich(pending.select(*FLOW_SCHEMA, "input", "row"))
-            # The model may see more in a flow now, but an upgrade must not raise old traffic.
-            keys = judge.decide(_as_records(pending.with_columns(signal=None)))["key"]
-            raised = keys.is_in([] if pieces is None else pieces["piece"].implode())
-            counted = marked | pending["counted"] | (~raised).fill_null(False)
-            pipeline.step(flows.with_columns(migrated=True, counted=counted))
+            flows = self._as_judged(pending, judge)
+            pipeline.step(flows.with_columns(migrated=True, counted=marked | pending["counted"]))
             if len(
                 claimed := pending.with_columns(flows["time"]).filter(marked, ~pl.col("counted"))
             ):
@@ -170,6 +172,21 @@ class _Migration:
             if (journal := self._frame(name)) is not None:
                 pipeline.step(judge.enrich(journal.select(*FLOW_SCHEMA, "input", "row")))
         return findings
+
+    def _as_judged(self, pending: pl.DataFrame, judge: Judge) -> pl.DataFrame:
+        """With the opinions of the model that was stored, which also saw hosts' context."""
+        records = pending.select(*FLOW_SCHEMA, "input", "row")
+        try:
+            model = Model.from_bytes(self._blobs["taught model"][_DIGEST:], self._store.folder)
+        except (KeyError, TypeError, InputError):
+            return judge.enrich(records)
+        if not judge.model.taught:  # it is left over from verdicts that were revoked
+            return judge.enrich(records)
+        ends = {"from_local": pl.col("direction") == OUTBOUND, "to_local": pl.col("outsider")}
+        features = flow_features(pending.with_columns(**ends))
+        records = records.with_columns(features=features.select(model.columns).to_struct())
+        given_features = Model(model.scorer, replace(model.about, kind="table"))
+        return replace(judge, model=given_features).enrich(records).drop("features")
 
     def _add_past(self, pipeline: SitePipeline) -> None:
         """Give hosts' baselines to each day that no other hands anything over to."""
@@ -211,11 +228,15 @@ class _Migration:
             yield from ((day, counted) for day in days)
 
     def _move_incidents(self, pieces: pl.DataFrame | None, findings: pl.DataFrame) -> None:
-        """Their ids and revisions carry on. One that has no findings any more stays as it is."""
+        """Their ids, statuses and revisions carry on. One that has no findings any more stays as it is."""
         if (incidents := self._frame("incidents")) is None or pieces is None:
             return
-        keys = pieces.join(findings, left_on="piece", right_on="key").select("id", "incident_key")
+        findings = findings.join(pieces, left_on="key", right_on="piece", suffix=" was")
+        cleared = pl.col("closed was") & pl.col("approval was").is_null()
+        FINDINGS.write(self._store, findings.select("id", cleared=cleared))
+        keys = findings.select("incident_key", id="id was")
         incidents = incidents.join(keys.unique("id"), "id", "left")
+        self._store.execute("DELETE FROM incidents")
         digest = pl.when(pl.col("id").is_in(pieces["id"].implode())).then(0)
         INCIDENTS.write(self._store, incidents.with_columns(digest=digest))
 
