@@ -5,11 +5,10 @@ from functools import cache
 import polars as pl
 from common import DATA
 
-from tocsin.detection.inputs import read_records
 from tocsin.detection.training import Examples, train
 from tocsin.features.context import with_context
 from tocsin.features.matrix import flow_features
-from tocsin.flows import open_inputs
+from tocsin.flows import open_inputs, read_joined
 
 NETWORKS = {
     "iot23-34-1": ["iot23/malware-34-1*"],
@@ -70,7 +69,7 @@ def doubted(path):
 @cache
 def flows_of(path):
     """A file's flows with their context. `given` is the label as published."""
-    records = read_records(open_inputs(path).sources)
+    records = read_joined(open_inputs(path).sources)
     flows = pl.concat(with_context(records)).sort("row")
     return flows.with_columns(given="label", label=pl.when(~doubted(path)).then("label"))
 

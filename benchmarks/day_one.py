@@ -7,10 +7,11 @@ import polars as pl
 from common import run_parts
 
 from tocsin.demo import generate_office
-from tocsin.detection.inputs import as_records, open_for, read_records
+from tocsin.detection.inputs import as_records, open_for
 from tocsin.detection.judge import Judge
 from tocsin.detection.model import Model
 from tocsin.detection.pipeline import Pipeline
+from tocsin.flows import read_joined
 from tocsin.text import markdown_table
 
 SEEDS = range(5)  # of the model
@@ -26,7 +27,7 @@ def run(model, batches):
 
 
 def detect(model, path):
-    return run(model, read_records(open_for(model, path).sources))
+    return run(model, read_joined(open_for(model, path).sources))
 
 
 def captures():

@@ -10,9 +10,9 @@ import corpus
 import polars as pl
 
 from tocsin.demo import generate_office
-from tocsin.detection.inputs import as_records, read_records
+from tocsin.detection.inputs import as_records
 from tocsin.features.fields import derive
-from tocsin.flows import open_inputs
+from tocsin.flows import open_inputs, read_joined
 from tocsin.site.drift import Drift
 from tocsin.text import markdown_table
 
@@ -21,7 +21,7 @@ BATCH = 5000
 
 def logs():
     for path in sorted(corpus.DATA.glob("networks/*/*")):
-        yield path.name.partition(".")[0], pl.concat(read_records(open_inputs(path).sources))
+        yield path.name.partition(".")[0], pl.concat(read_joined(open_inputs(path).sources))
     # Seed 0 of the office was in view when the rule was set, and these were not.
     for hosts, days, seed in ((30, 7, 11), (200, 2, 12)):
         flows = generate_office(hosts, days, seed)[0].with_columns(row=0)

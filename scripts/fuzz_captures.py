@@ -1,4 +1,4 @@
-"""Feed mutated packets and capture files to the flow meter, with Numba's bounds checks on.
+"""Feed mutated packets and capture files to the meter and its parsers, with bounds checks on.
 
     python scripts/fuzz_captures.py [--packets 1000000] [--seed 0]
 
@@ -18,14 +18,17 @@ CACHE = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
 os.environ.update(NUMBA_BOUNDSCHECK="1", NUMBA_CACHE_DIR=CACHE.name)
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
+import messages  # noqa: E402
 import packets  # noqa: E402
 import polars as pl  # noqa: E402
 
 from tocsin.flows import ReadReport  # noqa: E402
 from tocsin.flows.capture import Meter  # noqa: E402
+from tocsin.flows.records import FLOWS, KINDS  # noqa: E402
 
 PACKETS_A_FILE = 20
 PACKETS_A_ROUND = 5000
+HEADERS = 42  # of Ethernet, IP and UDP; of TCP's, the ports and sequence number
 TELLING_BYTES = 0, 1, 4, 6, 8, 17, 41, 43, 44, 47, 51, 60, 0x45, 0x4F, 0x60, 0x7F, 0x80, 0xFF
 
 
@@ -91,6 +94,30 @@ def run_round(frames: list[tuple[int, bytes]], chance: random.Random) -> None:
     check(meter.take(), reports)
 
 
+def run_sessions(sessions: list[list[tuple[float, bytes]]], chance: random.Random) -> None:
+    """Sessions of every protocol, with payloads mutated and packets lost, cut and swapped."""
+    meter = Meter(max_open_flows=chance.choice([20, 1000]), kinds=KINDS)
+    meter.begin(ReadReport("sessions"))
+    meter.feed(packets.pcap([]))
+    count = time = 0
+    while count < PACKETS_A_ROUND:
+        frames = [frame for _, frame in chance.choice(sessions) if chance.random() < 0.97]
+        frames.sort(key=lambda it, own=frames[:]: own.index(it) + 2 * (chance.random() < 0.05))
+        for frame in frames:
+            if len(frame) > HEADERS and chance.random() < 0.5:
+                count += 1
+                mutated = frame[:HEADERS] + mutate(frame[HEADERS:], chance)
+                frame = (
+                    mutated if chance.random() < 0.2 else mutated.ljust(len(frame))[: len(frame)]
+                )
+            meter.feed(packets.pcap([(time, frame)])[24:])
+        time += chance.choice([1, 400])
+    meter.flush()
+    for _, (kind, rows) in meter.take_batches():
+        texts = rows.select(pl.col(pl.String).str.contains("[^ -~]").any())
+        assert kind == FLOWS or not any(texts.row(0)), rows
+
+
 def check(flows: pl.DataFrame, reports: list[ReadReport]) -> None:
     used = sum(one.records - one.ignored.total() - one.malformed.total() for one in reports)
     assert flows["src_packets"].sum() + flows["dst_packets"].sum() == used
@@ -108,10 +135,15 @@ def main() -> None:
     options = parser.parse_args()
     frames, chance = sound_frames(), random.Random(options.seed)
     rounds = -(-options.packets // PACKETS_A_ROUND)
+    sessions = [it for size in (1400, 60) for it in messages.sessions(size).values()]
     for _ in range(rounds):
         run_round(frames, chance)
+        run_sessions(sessions, chance)
     count = rounds * PACKETS_A_ROUND
-    print(f"No fault in {count:,} mutated packets and {count // PACKETS_A_FILE:,} mutated files")
+    print(
+        f"No fault in {count:,} mutated packets, as many mutated payloads, "
+        f"and {count // PACKETS_A_FILE:,} mutated files"
+    )
 
 
 if __name__ == "__main__":

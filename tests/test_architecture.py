@@ -15,7 +15,7 @@ LAYERS = (
     {"errors", "_compile_cache"},
     {"files", "frames", "memory", "text", "threads", "wording"},
     {"kernels"},
-    {"learn"},
+    {"learn", "storage"},
     {"flows"},
     {"features", "demo"},
     {"state"},

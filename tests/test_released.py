@@ -43,6 +43,7 @@ def outlines(text):
     """Incidents, but for which of their flows are the samples."""
     incidents = {it["id"]: it for it in map(json.loads, text.splitlines())}
     for incident in incidents.values():
+        assert not any(incident.pop(it, None) for it in ("names", "src_name", "dst_name"))
         incident["evidence"] = bool(incident["evidence"])
         incident["reasons"] = [it.partition(" In the clearest")[0] for it in incident["reasons"]]
     return incidents

@@ -8,12 +8,14 @@ from tocsin.errors import InputError, InputWarning
 
 if TYPE_CHECKING:
     from tocsin.api import detect
-    from tocsin.flows import read_flows, read_table
+    from tocsin.flows import read_flows, read_records, read_table
 
-__all__ = ["InputError", "InputWarning", "detect", "read_flows", "read_table"]
+__all__ = ["InputError", "InputWarning", "detect", "read_flows", "read_records", "read_table"]
 
 # Loaded on first use, so that `tocsin --help` waits for neither Polars nor Numba.
-_HOMES = {"detect": "tocsin.api", "read_flows": "tocsin.flows", "read_table": "tocsin.flows"}
+_HOMES = {"detect": "tocsin.api"} | dict.fromkeys(
+    ("read_flows", "read_records", "read_table"), "tocsin.flows"
+)
 
 ensure_compile_cache()
 

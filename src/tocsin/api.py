@@ -45,7 +45,7 @@ def detect(
     site : a folder that keeps this network's state, incidents and verdicts between calls
     config : a TOML file of settings, which the next three override
     local : the local networks; by default the private ranges and what the sensor or traffic shows
-    allow : sources that are never reported, or dicts of source, destination, port and family
+    allow : sources or domains to leave out, or dicts of source, destination, port and family
     sensitivity : "low", "normal" or "high"
     cluster : a Dask scheduler's address, a `distributed.Client`, or "local" for this machine
     scratch : with `cluster`, a folder or URL for temporary files that every machine can reach
@@ -65,7 +65,7 @@ def detect(
                 Detection(workers, pipeline, opened).run()
         else:
             pipeline.read(opened.sources)
-        opened.warn()
+        opened.warn(or_headers=True)
         incidents = pipeline.finish()
         pipeline.log_notes()
         for trouble in troubles:

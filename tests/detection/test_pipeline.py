@@ -53,7 +53,7 @@ def test_neither_order_nor_batches_nor_the_disk_change_the_result(office, monkey
     rows = records(office[0])
     whole, decided = run([rows])
     monkeypatch.setattr("tocsin.detection.pipeline.BATCH", 7_001)
-    monkeypatch.setattr("tocsin.state.parts.MEMORY_BYTES", 3_000_000)
+    monkeypatch.setattr("tocsin.storage.parts.MEMORY_BYTES", 3_000_000)
     pieces, decided_in_pieces = run([rows.sample(fraction=1, shuffle=True, seed=0)])
     fields = (*FIELDS, "reasons", "evidence")
     assert_frame_equal(whole.select(fields), pieces.select(fields))

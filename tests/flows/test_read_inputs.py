@@ -161,10 +161,10 @@ REFUSED = {
     "damaged Parquet": b"PAR1" + bytes(50),
     "without a header": "1,2,3\n4,5,6\n",
     "JSON, but not": '{"name": "value"}\n',
-    "Zeek's dns log": logs.zeek_tsv().replace("conn\n", "dns\n"),
+    "Zeek's weird log": logs.zeek_tsv().replace("conn\n", "weird\n"),
     "without the column id.resp_h": logs.zeek_tsv().replace("id.resp_h", "other"),
     "no flows$": logs.zeek_tsv().split("\n1700")[0],
-    r"no flows \(dns event: 1\)": logs.suricata().splitlines()[0],
+    r"no flows \(dns record with no time or address: 1\)": logs.suricata().splitlines()[0],
     "longer than the limit": "x" * (MAX_LINE_BYTES + 1),
     "more than the limit of 4,096": delimited([{f"c{n}": 1 for n in range(MAX_COLUMNS + 1)}]),
 }
@@ -187,7 +187,7 @@ def test_a_missing_file_and_an_empty_folder(tmp_path):
 def test_a_mixed_folder(save, tmp_path):
     save(logs.zeek_tsv(), "conn.10.log")
     save(gzip.compress(logs.suricata().encode()), "conn.9.log")
-    save(logs.zeek_tsv().replace("conn\n", "dns\n"), "dns.log")
+    save(logs.zeek_tsv().replace("conn\n", "weird\n"), "weird.log")
     save("host,rack\nweb,4\n", "inventory.csv")
     save(logs.zeek_tsv().replace("id.resp_h", "other"), "old/conn.log")
     inputs = open_inputs([tmp_path, tmp_path / "conn.10.log"])
@@ -195,7 +195,7 @@ def test_a_mixed_folder(save, tmp_path):
     assert names[:2] == ["conn.9.log", "conn.10.log"]
     assert [source.report.incomplete for source in inputs.sources] == [False, False, True]
     causes = [cause[:14] for _, cause in inputs.passed_over]
-    assert causes == ["Zeek's dns log", "a table of unk", "the same file "]
+    assert causes == ["Zeek's weird l", "a table of unk", "the same file "]
     with pytest.warns(InputWarning):
         assert read_flows(inputs).height == 6
 

@@ -6,8 +6,8 @@ from traffic import LOGIN, SILENT, beacon, detect, flows, guessing, port_scan, r
 import tocsin
 from tocsin.demo import generate_office
 from tocsin.features.fields import derive
-from tocsin.state.parts import Parts
 from tocsin.state.seen import Seen
+from tocsin.storage.parts import Parts
 
 
 def counted(*batches):

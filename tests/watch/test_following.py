@@ -210,6 +210,6 @@ def test_a_missing_folder_is_refused(watch, tmp_path):
 
 
 def test_another_kind_of_log_is_refused(watch, log, lines):
-    append(log, lines[0].replace(b"conn", b"dns"), *lines[1])
-    with pytest.raises(InputError, match="Zeek's dns log"):
+    append(log, lines[0].replace(b"conn", b"weird"), *lines[1])
+    with pytest.raises(InputError, match="Zeek's weird log"):
         watch(log)

@@ -134,6 +134,8 @@ def _account_for_one(source: "Source") -> None:
     read = f"read {report.records:,} {report.unit}"
     if source.kind == "flows":
         read += f", {counted(report.flows, 'flow')}"
+    if report.headers:
+        read += f", {counted(report.headers, 'header record')}"
     say(f"{report.input} ({report.format or 'unreadable'}): {read}, {_skipped([report])}")
     for warning in report.warnings:
         say(f"warning: {report.input}: {warning}")

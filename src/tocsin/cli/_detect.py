@@ -1,5 +1,6 @@
 """`tocsin detect` and `tocsin demo`."""
 
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -117,24 +118,27 @@ def _run_on(shared: "ClusterOptions", pipeline: "Pipeline", opened: "Inputs") ->
 
 
 def _finish(pipeline: "Pipeline", opened: "Inputs") -> "pl.DataFrame":
-    opened.require_records()
+    opened.require_records(or_headers=True)
     with progress(lambda: f"Judging {pipeline.stats['taken']:,} flows"):
         return pipeline.finish()
 
 
 def demo(
     save: Annotated[
-        Path | None, Option(metavar="FILE", help="Keep the synthetic log, to try commands on.")
+        str | None, Option(metavar="PATH", help="Keep its conn.log, or in a folder all its logs.")
     ] = None,
 ) -> None:
     """Detect attacks in a day of synthetic office traffic."""
     from tocsin.demo import write_office
 
-    check_outputs([save], [])
-    if save and save.exists():
-        raise InputError(f"{save}: exists already")
     with temporary_folder() as folder:
-        log = save or Path(folder, "synthetic-office.conn.log")
+        log = Path(folder if save is None else save)
+        if save and save.endswith(("/", os.sep)) and not log.exists():
+            log.mkdir(parents=True)
+        if not log.is_dir():
+            check_outputs([log], [])
+        if log.is_file() or any(log.glob("*.log")):
+            raise InputError(f"{log}: {'holds logs' if log.is_dir() else 'exists'} already")
         planted = write_office(log, hosts=DEMO_HOSTS)
         write_lines(
             [
@@ -152,8 +156,8 @@ def demo(
             "",
             "Try next:",
             "  tocsin detect capture.pcap                 your own capture, log or folder of them",
-            "  tocsin detect conn.log --site office       remember the network between runs",
+            "  tocsin detect logs/ --site office          remember the network between runs",
             "  tocsin review --site office                teach it with a few verdicts (or --web)",
-            "  tocsin demo --save conn.log                keep this log to try those on",
+            "  tocsin demo --save logs/                   keep these logs to try those on",
         ]
     )

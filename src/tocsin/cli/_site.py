@@ -68,6 +68,13 @@ def review(
             autocompletion=completion.verdicts,
         ),
     ] = None,
+    domain: Annotated[
+        list[str] | None,
+        Option(metavar="NAME", help="With --incident: also cover all names in this domain."),
+    ] = None,
+    note: Annotated[
+        str, Option(metavar="TEXT", show_default=False, help="With --incident: say why.")
+    ] = "",
     undo: Annotated[bool, Option("--undo", help="Take back the latest batch of verdicts.")] = False,
     revoke: Annotated[
         int | None,
@@ -83,8 +90,9 @@ def review(
             "review: give only one of --web, --export or --import, --incident, --undo, "
             "--revoke, --list"
         )
-    if verdict and not incident:
-        raise InputError("--verdict: needs --incident to say what it is about")
+    for option, given in {"--verdict": verdict, "--domain": domain, "--note": note}.items():
+        if given and not incident:
+            raise InputError(f"{option}: needs --incident to say what it is about")
     if web:
         from tocsin.web import serve
 
@@ -105,7 +113,7 @@ def review(
             new, blank = import_answers(session, sheet)
             say(f"{sheet}: {counted(new, 'new verdict')}, {blank:,} left blank.")
         elif incident:
-            _judge_incident(session, incident, verdict)
+            _judge_incident(session, incident, verdict, domain or [], note)
         elif undo:
             say(f"Took back {counted(len(session.undo()), 'verdict')}.")
         elif revoke:
@@ -126,7 +134,9 @@ def _learn(session: "Review") -> None:
     write_lines([str(changes)])
 
 
-def _judge_incident(session: "Review", id: str, verdict: str | None) -> None:
+def _judge_incident(
+    session: "Review", id: str, verdict: str | None, domains: list[str], note: str
+) -> None:
     from tocsin.cli._prompt import QUIT, SKIP, ask
     from tocsin.outputs import terminal
 
@@ -137,7 +147,7 @@ def _judge_incident(session: "Review", id: str, verdict: str | None) -> None:
             return
     elif session.interpret(verdict) is None:
         raise InputError("--verdict: must be benign, attack or the name of a family")
-    if session.answer(incident["id"], verdict):
+    if session.answer(incident["id"], verdict, domains=domains, note=note):
         for scope in session.site.verdicts.history()["scopes"][-1]:
             say(f"This verdict covers: {scope}")
 

@@ -14,6 +14,7 @@ from tocsin.detection.model import Model
 from tocsin.detection.pipeline import Pipeline
 from tocsin.detection.settings import Settings
 from tocsin.flows import Inputs
+from tocsin.flows.records import FLOWS, KINDS, Batch
 
 
 @dataclass(frozen=True)
@@ -25,9 +26,12 @@ class _Enrichment:
     settings: Settings
     score_all: bool
 
-    def __call__(self, batch: pl.DataFrame, name: str, put: Put) -> Blob:
+    def __call__(self, batch: Batch, name: str, put: Put) -> Blob:
         judge = Judge(_model(self.scratch, self.model), self.settings)
-        return put(judge.enrich(as_records(batch, name, judge.model), score_all=self.score_all))
+        records = as_records(batch.rows, name, judge.model)
+        return put(
+            judge.enrich(records, score_all=self.score_all) if batch.kind == FLOWS else records
+        )
 
 
 @lru_cache(maxsize=1)
@@ -43,11 +47,16 @@ class Detection:
         with cluster.scratch.writing() as put:
             model = put(pl.DataFrame({"model": [judge.model.to_bytes()]}))
         enrichment = _Enrichment(cluster.scratch, model, judge.settings, pipeline.scores_all)
-        self._reading = Reading(cluster, inputs, enrichment)
+        self._reading = Reading(cluster, inputs, enrichment, KINDS)
 
     def describe(self) -> str:
         return f"Read {self._reading.records:,} records, added {self._pipeline.stats['taken']:,}"
 
     def run(self) -> None:
-        for place in sorted(self._reading.places):
-            self._pipeline.take(self._reading.batches(place, self._inputs.sources[place].report))
+        sources = self._inputs.sources
+        places = sorted(self._reading.places, key=lambda it: (sources[it].precedence, it))
+        self._pipeline.run(
+            batch
+            for place in places
+            for batch in self._reading.batches(place, sources[place].report)
+        )

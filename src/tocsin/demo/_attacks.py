@@ -103,6 +103,7 @@ class _Plot:
         times = self._paced(9, 550, 90, jitter=0.2)
         ends = self.infected, self.net.host("198.51.100.23"), 443
         shape = {"up": 870, "down": 2300, "turns": 3, "duration": 0.35, "vary": 0.03}
+        self.net.names["198.51.100.23"] = "cdn.metrics-sync.example"
         self._add("HTTPS beacon", "c2", times, *ends, **shape)
 
     def flood(self) -> None:

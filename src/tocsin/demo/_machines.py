@@ -5,6 +5,13 @@ import numpy as np
 from tocsin.demo._office import Office
 from tocsin.demo._traffic import HOUR, MINUTE, Traffic
 
+_PROGRAMS = (
+    "wdcp.microsoft.com", "v10.events.data.microsoft.com", "ocsp.digicert.com",
+    "update.googleapis.com", "www.msftconnecttest.com", "armmf.adobe.com", "quotes.tickerpane.com",
+    "marketplace.visualstudio.com", "licence.draftwright.net", "feed.skyglance.org",
+    "supplies.hp.com", "github.com",
+)  # fmt: skip
+
 
 def look_up(net: Traffic, office: Office, times: np.ndarray, hosts: np.ndarray) -> None:
     """A DNS question just before each of `times`."""
@@ -51,7 +58,7 @@ def keep_time(net: Traffic, office: Office) -> None:
         )
 
     ask(1024, office.everyone[2:], office.controllers[0], 0.0005)
-    for server in net.public(4):
+    for server in net.public(4, "pool.ntp.org"):
         ask(256, office.controllers, server, 0.02)
     ask(64, office.printers[:1], net.public(1)[0], 0.03)
 
@@ -130,7 +137,7 @@ def back_up(net: Traffic, office: Office) -> None:
     net.add(
         times,
         office.backup,
-        net.rng.choice(net.public(3), len(times)),
+        net.rng.choice(net.public(3, "s3.eu-west-1.amazonaws.com"), len(times)),
         443,
         up=4e6 * len(office.everyone),
         down=6e4,
@@ -206,7 +213,7 @@ def manage(net: Traffic, office: Office) -> None:
 
 def call_home(net: Traffic, office: Office) -> None:
     """Updaters, agents and telemetry: beacons in all but intent."""
-    programs = (  # hosts, period, jitter, port, servers, bytes up, bytes down
+    programs = (  # hosts, period, jitter, port, servers, bytes up, bytes down; named in _PROGRAMS
         (office.everyone, 5 * MINUTE, 0.1, 443, 6, 2400, 4900),  # endpoint protection
         (office.people, 30 * MINUTE, 0, 443, 3, 5200, 4400),  # system telemetry
         (office.people, HOUR, 0.25, 80, 12, 290, 340),  # certificate lists
@@ -220,13 +227,14 @@ def call_home(net: Traffic, office: Office) -> None:
         (office.printers, HOUR, 0, 443, 1, 3100, 4100),  # toner reports
         (np.array([office.builder]), MINUTE, 0, 22, 2, 3400, 5200),  # git polling
     )
-    for hosts, period, jitter, port, servers, up, down in programs:
+    for name, program in zip(_PROGRAMS, programs, strict=True):
+        hosts, period, jitter, port, servers, up, down = program
         times, hosts = office.timer(period, hosts, jitter)
         look_up(net, office, times[::3], hosts[::3])
         net.add(
             times,
             hosts,
-            net.rng.choice(net.public(servers), len(times)),
+            net.rng.choice(net.public(servers, name), len(times)),
             port,
             up=up,
             down=down,
@@ -239,7 +247,7 @@ def call_home(net: Traffic, office: Office) -> None:
     net.add(
         times,
         hosts,
-        net.popular(net.public(10), times),
+        net.popular(net.public(10, "download.windowsupdate.com"), times),
         80,
         up=3000,
         down=4e7,
@@ -305,7 +313,13 @@ def retry_the_dead(net: Traffic, office: Office) -> None:
     for delay, port in enumerate((445, 139)):
         net.add(times + delay, hosts, office.retired, port, state="S0", tries=3)
     net.add(*net.every(10, office.apps[0]), office.database, 6379, state="REJ")
-    net.add(*office.timer(MINUTE, office.some(2)), net.public(1), 8883, state="S0", tries=3)
+    net.add(
+        *office.timer(MINUTE, office.some(2)),
+        net.public(1, "mqtt.sensorbay.io"),
+        8883,
+        state="S0",
+        tries=3,
+    )
 
 
 ROUTINES = (resolve_names, keep_time, monitor, back_up, manage, call_home, discover, retry_the_dead)

@@ -75,14 +75,14 @@ def talk(net: Traffic, office: Office) -> None:
     )
     net.add(
         *office.timer(2 * MINUTE, office.some(3)),
-        net.public(1),
+        net.public(1, "imap.gmail.com"),
         993,
         up=1100,
         down=5900,
         turns=7,
         duration=0.9,
     )
-    chat = net.public(8)
+    chat = net.public(8, "wss-primary.slack.com")
     times, hosts = office.arrivals()
     net.add(
         times,
@@ -99,7 +99,7 @@ def talk(net: Traffic, office: Office) -> None:
     net.add(times, hosts, chat[hosts % 8], 443, up=1300, down=800, turns=3, duration=20, vary=0.05)
     net.add(
         *office.timer(28 * MINUTE, office.some(0.2)),
-        net.public(1),
+        net.public(1, "courier.push.apple.com"),
         5223,
         up=2200,
         down=3900,
@@ -109,7 +109,10 @@ def talk(net: Traffic, office: Office) -> None:
 
     times, hosts = office.at_work(1.5, office.people)
     times = np.ceil(times / (30 * MINUTE)) * 30 * MINUTE + net.rng.normal(30, 40, len(times))
-    relays, length = net.rng.choice(net.public(30), len(times)), net.around(28 * MINUTE, 0.4, times)
+    relays, length = (
+        net.rng.choice(net.public(30, "worldaz.tr.teams.microsoft.com"), len(times)),
+        net.around(28 * MINUTE, 0.4, times),
+    )
     for port, rate, packets in ((3479, 6e3, 50), (3480, 1.3e5, 130)):  # sound and picture, a second
         net.add(
             times,
@@ -167,7 +170,7 @@ def share_files(net: Traffic, office: Office) -> None:
     net.add(
         times,
         hosts,
-        net.rng.choice(net.public(4), len(times)),
+        net.rng.choice(net.public(4, "content.dropboxapi.com"), len(times)),
         443,
         up=2000 + net.around(1e5, 2.2, times).clip(max=4e8),
         down=7000,

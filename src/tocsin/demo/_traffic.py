@@ -34,6 +34,7 @@ class Traffic:
         self.span = days * DAY
         self.rng = np.random.default_rng(seed)
         self.addresses: list[str] = []
+        self.names: dict[str, str] = {}  # by address, where a host has a name of its own
         self._parts: list[pl.DataFrame] = []
 
     def hosts(self, addresses: Iterable[str]) -> np.ndarray:
@@ -44,11 +45,13 @@ class Traffic:
     def host(self, address: str) -> int:
         return int(self.hosts([address])[0])
 
-    def public(self, count: int) -> np.ndarray:
-        """Unrelated hosts on the Internet."""
+    def public(self, count: int, name: str | None = None) -> np.ndarray:
+        """Hosts on the Internet. With a name, they are the servers of one service."""
         firsts = self.rng.choice(_PUBLIC_OCTETS, count).tolist()
         rests = self.rng.integers(1, 255, (count, 3)).tolist()
-        return self.hosts(f"{a}.{b}.{c}.{d}" for a, (b, c, d) in zip(firsts, rests, strict=True))
+        addresses = [f"{a}.{b}.{c}.{d}" for a, (b, c, d) in zip(firsts, rests, strict=True)]
+        self.names |= dict.fromkeys(addresses, name) if name else {}
+        return self.hosts(addresses)
 
     def around(self, median: ArrayLike, spread: float, like: np.ndarray) -> np.ndarray:
         """A log-normal value for each item of `like`."""
@@ -191,6 +194,8 @@ class Traffic:
             src_local=local.gather(flows["src"]),
             dst_local=local.gather(flows["dst"]),
             sensor=pl.lit("zeek"),
+            name=None,
+            name_basis=None,
         ).select(pl.col(name).cast(dtype) for name, dtype in FLOW_SCHEMA.items())
 
 

@@ -16,8 +16,8 @@ from tocsin.kernels.arrays import Keys, Labels, Mask, Numbers
 from tocsin.kernels.groups import find, group_by
 from tocsin.state.day import Day
 from tocsin.state.placement import is_popular
-from tocsin.state.tables import Table
 from tocsin.state.traffic import ACTIVITY, TICK
+from tocsin.storage.tables import Table
 from tocsin.threads import side_by_side
 
 MEASURE = "measure "  # begins the names of the columns that hold a claim's measures
@@ -28,7 +28,7 @@ CLAIMED = Table("claimed", schema={"key": pl.UInt64, "ambient": pl.Boolean, "las
 _FROM_ROWS = (
     "series", "time", "start", "last", "packets", "bytes", "sent", "src_key", "dst_key",
     "service_key", "port", "direction", "outsider", "unsolicited", "failed", "answered", "icmp",
-    "housekeeping", "midstream", "asks", "flows", "counted",
+    "housekeeping", "midstream", "asks", "flows", "counted", "vouched", "name_key", "proxied",
 )  # fmt: skip
 
 _BASE_SCORE, _FOR_LEVEL, _FOR_LOCAL, _FOR_EXCESS = 0.7, 0.1, 0.05, 0.05

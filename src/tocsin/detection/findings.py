@@ -1,7 +1,7 @@
 """A finding is what one signal claims about one scope on one UTC day."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from operator import call
 from typing import Protocol
@@ -16,15 +16,17 @@ from tocsin.detection.signals import MODEL_SIGNALS, SCOPE, keyed, scoped
 from tocsin.detectors import DETECTORS
 from tocsin.features.fields import SERVICE
 from tocsin.frames import detached
-from tocsin.kernels.arrays import Keys
+from tocsin.kernels.arrays import Keys, Numbers
 from tocsin.kernels.groups import Groups, find, group_by, mix
-from tocsin.state.tables import Table
 from tocsin.state.traffic import SAMPLE_COLUMNS, SAMPLES
+from tocsin.storage.tables import Table
 from tocsin.threads import side_by_side
 
 SAMPLE_FLOWS = 5
 
-SOURCE, DESTINATION, PORT, ANSWERED = ROLES = ("source", "destination", "service", "answered")
+# A `claimed name` is one that only the client's word stands for.
+ROLES = ("source", "destination", "service", "answered", "name", "claimed name")
+SOURCE, DESTINATION, PORT, ANSWERED, NAME, CLAIMED_NAME = ROLES
 
 FINDING_SCHEMA = pl.Schema(
     {
@@ -38,9 +40,13 @@ FINDING_SCHEMA = pl.Schema(
         "score": pl.Float64(),
         "measures": pl.String(),  # a JSON object
         **dict.fromkeys(SCOPE, pl.String()),
-        # These four are of its strongest claim.
+        # From here to `direction`, they are of its strongest claim.
         "source": pl.String(),
         "destination": pl.String(),
+        "source_host": pl.String(),  # what a local host calls itself
+        "destination_host": pl.String(),
+        "peer": pl.String(),
+        "proxied": pl.Boolean(),
         "port": pl.Int32(),
         "direction": pl.UInt8(),
         "proto": pl.String(),  # null where there are several
@@ -56,6 +62,8 @@ FINDING_SCHEMA = pl.Schema(
 ENTITY_SCHEMA = pl.Schema(
     {"finding": pl.UInt64(), "role": pl.Enum(ROLES), "name": pl.String(), "flows": pl.Int64()}
 )
+
+_FROM_SAMPLE = ("src_ip", "dst_ip", "name", "proto", "input", "fingerprint")
 
 # Which finding each claimed row went into, by the day that was being judged.
 CLAIMS = Table("claims")
@@ -84,6 +92,12 @@ class Findings:
         parts = ((it.table, it.entities, it.samples) for it in (cls(), *several))
         return cls(*(pl.concat(it, how="diagonal_relaxed") for it in zip(*parts, strict=True)))
 
+    def name_hosts(self, names: Callable[[pl.Series, Numbers], pl.Series]) -> None:
+        time = self.table["last"].dt.epoch("s").fill_null(0).to_numpy().astype(np.float64)
+        self.table = self.table.with_columns(
+            names(self.table[end], time).alias(f"{end}_host") for end in (SOURCE, DESTINATION)
+        )
+
     def entities_of(self, ids: pl.Series) -> pl.DataFrame:
         return self.entities.filter(pl.col("finding").is_in(ids.implode()))
 
@@ -96,11 +110,7 @@ def summarise(
 ) -> tuple[Findings, pl.DataFrame]:
     """The findings that claims add up to, and their rows of CLAIMS. Ids differ with the `salt`."""
     rows, samples = claims
-    rows = keyed(
-        rows.hstack(
-            samples.select("src_ip", "dst_ip", "proto", "input", "fingerprint")[rows["sample"]]
-        )
-    )
+    rows = keyed(rows.hstack(samples.select(_FROM_SAMPLE)[rows["sample"]]))
     ids, parents = _ids(rows, allow, salt), rows["parent"].to_numpy()
     rows = rows.with_columns(
         pl.col("flows", "packets", "bytes").cast(pl.Int64) * ~pl.col("counted"),
@@ -160,7 +170,11 @@ def _table(rows: pl.DataFrame, findings: Groups) -> pl.DataFrame:
         last=moment(pl.max("last")),
     )
     table = strongest.drop(totals.columns[1:], strict=False).with_columns(
-        id="finding", direction="true_direction", measures=pl.Series(measures, dtype=pl.String)
+        id="finding",
+        source_host=None,
+        destination_host=None,
+        direction="true_direction",
+        measures=pl.Series(measures, dtype=pl.String),
     )
     return detached(table.join(totals, "finding").select(*FINDING_SCHEMA).cast(FINDING_SCHEMA))
 
@@ -181,6 +195,9 @@ def _entities(rows: pl.DataFrame) -> pl.DataFrame:
             pl.when("icmp").then("dst_ip").otherwise(pl.format("{} on {}", SERVICE, "dst_ip")),
         ),
     }
+    named = rows.drop_nulls("name")
+    for role, vouched in ((NAME, True), (CLAIMED_NAME, False)):
+        roles[role] = (named.filter(vouched=vouched), pl.col("name_key"), pl.col("name"))
     tables = []
     for role, (claims, key, name) in roles.items():
         named = claims.select("finding", "flows", *set(name.meta.root_names()), entity=key)
@@ -234,7 +251,7 @@ def claims_of_records(decided: pl.DataFrame) -> Claims:
     """Take each of some flows, which have a `signal`, `family`, `level` and `score`, as a claim."""
     rows = decided.select(
         "signal", "family", "level", "score", "time", "sent", "src_key", "dst_key", "service_key",
-        "port", "unsolicited", "failed", "answered", "icmp", *PLACEMENT,
+        "port", "unsolicited", "failed", "answered", "icmp", "name_key", "proxied", *PLACEMENT,
         pl.selectors.starts_with(MEASURE),
         start=pl.col("start").fill_null(pl.col("time")),
         last="time",

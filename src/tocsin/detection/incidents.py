@@ -10,7 +10,9 @@ import polars as pl
 from tocsin import wording
 from tocsin.detection.findings import (
     ANSWERED,
+    CLAIMED_NAME,
     DESTINATION,
+    NAME,
     PORT,
     ROLES,
     SAMPLE_FLOWS,
@@ -48,6 +50,7 @@ Row = dict[str, Any]
 class Entities(NamedTuple):
     number: int | None
     top: list[str]  # the busiest few
+    flows: int = 0
 
 
 def describe_incidents(findings: pl.DataFrame, details: Details, judge: Judge) -> pl.DataFrame:
@@ -112,7 +115,8 @@ def _summed(findings: pl.DataFrame, entities: pl.DataFrame, *by: str) -> list[Ro
     """Add up the findings of each group, which come strongest first."""
     findings = findings.with_columns(group=pl.first("id").over(by))
     sums = findings.group_by("group", maintain_order=True).agg(
-        pl.first("incident", "signal", "family", "level", "measures", "direction"),
+        pl.first("incident", "signal", "family", "level", "measures", "direction", "proxied"),
+        pl.col("source_host", "destination_host").drop_nulls().first(),
         pl.when(pl.col("proto").n_unique() == 1).then(pl.first("proto")),
         pl.sum("flows", "failed", "sent"),
         pl.col("packets", "bytes").sum().replace(0, None),
@@ -143,15 +147,19 @@ def _busiest(entities: pl.DataFrame) -> Iterator[tuple[int, str, Entities]]:
     rivals = entities.with_columns(list=lists.of).filter(flows >= least.take(lists.of))
     rivals = rivals.sort("flows", "name", descending=[True, False])
     top = rivals.group_by("list").agg(pl.first("group", "role"), pl.col("name").head(TOP))
-    sizes = lists.sizes.tolist()
+    sizes, totals = lists.sizes.tolist(), lists.reduced(np.add, flows).tolist()
     for at, group, role, names in top.iter_rows():
-        yield group, role, Entities(sizes[at], [it for it in names if it])
+        yield group, role, Entities(sizes[at], [it for it in names if it], totals[at])
 
 
 def _record(whole: Row, reasons: list[str]) -> Row:
-    (sources, top_sources), (destinations, top_destinations) = whole[SOURCE], whole[DESTINATION]
-    (ports, services), (answered, answering) = whole[PORT], whole[ANSWERED]
+    (sources, top_sources, _), (destinations, top_destinations, _) = (
+        whole[SOURCE],
+        whole[DESTINATION],
+    )
+    (ports, services, _), (answered, answering, _) = whole[PORT], whole[ANSWERED]
     top_ports = [int(it.partition("/")[0]) for it in services if "/" in it]
+    by_flows = sorted((whole[NAME], whole[CLAIMED_NAME]), key=lambda it: -it.flows)
     if answered:
         examples, targets = wording.listed(answering[:3]), wording.counted(answered, "target")
         reasons = [
@@ -166,6 +174,9 @@ def _record(whole: Row, reasons: list[str]) -> Row:
         "score": round(whole["score"], 4),
         "src_ip": top_sources[0] if sources == 1 else None,
         "dst_ip": top_destinations[0] if destinations == 1 else None,
+        "src_name": whole["source_host"] if sources == 1 else None,
+        "dst_name": _destination_name(whole),
+        "names": list(dict.fromkeys(name for it in by_flows for name in it.top)),
         "dst_port": top_ports[0] if ports == 1 and top_ports else None,
         "direction": None if whole["direction"] is None else DIRECTIONS[whole["direction"]],
         "first_seen": whole["first"],
@@ -180,15 +191,31 @@ def _record(whole: Row, reasons: list[str]) -> Row:
     }
 
 
-def _reason(part: Row, departures: str) -> str:
-    def phrase(role: str, noun: str) -> str:
-        number, top = part[role]
-        return top[0] if number == 1 and top else wording.counted(number or 0, noun)
+def _destination_name(part: Row) -> str | None:
+    """Its one name, if that goes for the one address or for all the flows."""
+    names, addresses = part[NAME], part[DESTINATION]
+    if names.number == 1 and (addresses.number == 1 or names.flows == addresses.flows):
+        return names.top[0]
+    return part["destination_host"] if addresses.number == 1 else None
 
+
+def _reason(part: Row, departures: str) -> str:
+    def phrase(role: str, *nouns: str) -> str:
+        number, top, _ = part[role]
+        return top[0] if number == 1 and top else wording.counted(number or 0, *nouns)
+
+    source, destination = phrase(SOURCE, "host"), phrase(DESTINATION, "host")
+    if part["source_host"] and part[SOURCE].number == 1:
+        source = f"{part['source_host']} ({source})"
+    if (name := _destination_name(part)) and name != destination:
+        addresses = phrase(DESTINATION, "address", "addresses")
+        destination = f"{name} ({'through ' if part['proxied'] else ''}{addresses})"
+    elif part[CLAIMED_NAME].number == part[DESTINATION].number == 1:
+        destination += f" (which it called {part[CLAIMED_NAME].top[0]}, though DNS did not)"
     seconds = (part["last"] - part["first"]).total_seconds() if part["first"] else 0
     it = Summary(
-        phrase(SOURCE, "host"),
-        phrase(DESTINATION, "host"),
+        source,
+        destination,
         phrase(PORT, "port" if any("/" in it for it in part[PORT].top) else "protocol"),
         part["flows"],
         part["failed"],

@@ -1,6 +1,6 @@
 """Turn inputs into the records that a model can judge, or say why they do not fit it."""
 
-from collections.abc import Generator, Iterable
+from collections.abc import Iterable, Iterator
 
 import polars as pl
 
@@ -8,6 +8,8 @@ from tocsin import wording
 from tocsin.detection.model import Model
 from tocsin.errors import InputError
 from tocsin.flows import Inputs, Paths, Source, open_inputs
+from tocsin.flows.joining import in_order
+from tocsin.flows.records import KINDS, Batch
 from tocsin.flows.schema import FLOW_SCHEMA
 
 
@@ -22,12 +24,11 @@ def open_for(model: Model, paths: Paths) -> Inputs:
     return inputs
 
 
-def read_records(
-    sources: Iterable[Source], model: Model | None = None
-) -> Generator[pl.DataFrame, None, None]:
-    for source in sources:
-        for batch in source.batches():
-            yield as_records(batch, source.name, model)
+def read_batches(sources: Iterable[Source], model: Model) -> Iterator[Batch]:
+    """Flows, and before them the records of headers that may name them."""
+    for source in in_order(sources):
+        for kind, rows in source.read(KINDS):
+            yield Batch(kind, as_records(rows, source.name, model))
 
 
 def as_records(batch: pl.DataFrame, name: str, model: Model | None = None) -> pl.DataFrame:

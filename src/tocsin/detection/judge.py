@@ -69,6 +69,7 @@ class Judge:
                 # Until the day's traffic says more.
                 outsider=(direction == INBOUND) | (direction == EXTERNAL) & pl.col("failed"),
                 popular=False,
+                vouched=pl.col("name_key") != 0,
             )
             .collect()
         )
@@ -111,11 +112,13 @@ class Judge:
         channels = self.confirmations.drop_nulls().unique(SCOPE[1:], keep="last")
         if channels.is_empty():
             return opinions
-        ends = flows.select("src_ip", "dst_ip", "port", "proto").with_row_index()
+        ends = flows.select("src_ip", "dst_ip", "name", "port", "proto").with_row_index()
         ends = ends.filter(pl.col("src_ip").is_in(channels["scope_source"].implode()))
-        found = ends.with_columns(service=SERVICE).join(
-            channels, left_on=["src_ip", "dst_ip", "service"], right_on=SCOPE[1:]
-        )
+        ends = ends.with_columns(service=SERVICE)
+        found = pl.concat(
+            ends.join(channels, left_on=["src_ip", peer, "service"], right_on=SCOPE[1:])
+            for peer in ("dst_ip", "name")
+        ).unique("index")
         confirmed = found.select(
             "index",
             signal=pl.lit(VERDICT, pl.Categorical),

@@ -5,7 +5,9 @@ import threading
 from collections import Counter
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing
-from itertools import pairwise
+from functools import partial
+from itertools import groupby, pairwise
+from operator import attrgetter
 
 import numpy as np
 import polars as pl
@@ -14,7 +16,7 @@ from tocsin import wording
 from tocsin.detection.claims import CLAIMED, Claims, claim
 from tocsin.detection.findings import CLAIMS, Findings, summarise
 from tocsin.detection.incidents import describe_incidents
-from tocsin.detection.inputs import read_records
+from tocsin.detection.inputs import read_batches
 from tocsin.detection.judge import FLAGS, Judge
 from tocsin.detection.record import FAMILIES
 from tocsin.detection.trail import Trail, decisions
@@ -23,15 +25,17 @@ from tocsin.detectors import DETECTORS
 from tocsin.features.fields import name_keys
 from tocsin.features.networks import Addresses
 from tocsin.features.timeline import DAY, HOUR
-from tocsin.flows import Source
+from tocsin.flows import FLOW_SCHEMA, Source
+from tocsin.flows.joining import Joiner, seconds
+from tocsin.flows.records import FLOWS, Batch
 from tocsin.frames import regroup
 from tocsin.kernels.groups import mix
 from tocsin.state.day import HOSTS, PAST, Day
-from tocsin.state.parts import Archive, Parts, joined
 from tocsin.state.placement import as_networks
 from tocsin.state.seen import Copies, Seen
-from tocsin.state.tables import Table
-from tocsin.state.traffic import CHANNELS, UNTIMED_DAY, by_day, rows_for, series_keys
+from tocsin.state.traffic import CHANNELS, UNTIMED_DAY, rows_for, series_keys
+from tocsin.storage.parts import Archive, Parts, joined
+from tocsin.storage.tables import Table
 from tocsin.threads import one_ahead
 
 log = logging.getLogger(__name__)
@@ -64,6 +68,7 @@ class Pipeline:
     def __init__(self, judge: Judge, archive: Archive | None = None) -> None:
         self.judge = judge
         self.parts = Parts(archive)
+        self.joiner = Joiner(archive)
         self.stats: Counter[str] = Counter()
         self.changed_days: set[int] = set()
         self.findings: dict[int, Findings] = {}
@@ -84,25 +89,57 @@ class Pipeline:
     def read(self, sources: Sequence[Source]) -> None:
         # A thread that waits on a pipe could not be interrupted.
         ahead = all(source.rereadable for source in sources)
-        self.run(read_records(sources, self.judge.model), ahead=ahead)
+        self.run(read_batches(sources, self.judge.model), ahead=ahead)
 
-    def run(self, batches: Iterable[pl.DataFrame], *, ahead: bool = False) -> None:
-        """Take batches of records. If `ahead`, the next is read while this one is being added."""
-        enriched = self._enriched(batches)
-        with closing(one_ahead(enriched, 2) if ahead else enriched) as ready:
-            self.take(ready)
+    def run(self, batches: Iterable[pl.DataFrame | Batch], *, ahead: bool = False) -> None:
+        """Take some inputs, each from its beginning. A frame by itself holds flows.
 
-    def take(self, batches: Iterable[pl.DataFrame]) -> None:
-        """Take the enriched flows of some inputs, each from its beginning."""
+        If `ahead`, the next batch is read while this one is being added.
+        """
         threading.Thread(target=_load_kernels).start()
         self.seen.copies = Copies()
-        for flows in batches:
-            self.step(flows)
-            del flows  # before waiting for the next
+        enriched = self._enriched(
+            Batch(FLOWS, it) if isinstance(it, pl.DataFrame) else it for it in batches
+        )
+        with closing(one_ahead(enriched, 2) if ahead else enriched) as ready:
+            self._take(ready)
 
-    def _enriched(self, batches: Iterable[pl.DataFrame]) -> Generator[pl.DataFrame, None, None]:
-        for records in regroup(batches, BATCH):
-            yield self.judge.enrich(records, score_all=self.scores_all)
+    def add(self, batches: Iterable[Batch]) -> None:
+        """Take some more of inputs that are being followed."""
+        self._take(self._enriched(batches))
+
+    def _take(self, batches: Iterable[Batch]) -> None:
+        for kind, rows in batches:
+            if kind == FLOWS:
+                self.step(rows)
+            else:
+                self._step_records(kind, rows)
+            del rows  # before waiting for the next
+
+    def _enriched(self, batches: Iterable[Batch]) -> Generator[Batch, None, None]:
+        for kind, run in groupby(self._joined(batches), attrgetter("kind")):
+            frames = (batch.rows for batch in run)
+            if kind != FLOWS:
+                yield from (Batch(kind, rows) for rows in frames)
+                continue
+            for is_enriched, alike in groupby(frames, lambda it: "opinion" in it):
+                for rows in regroup(alike, BATCH):
+                    enrich = partial(self.judge.enrich, score_all=self.scores_all)
+                    yield Batch(kind, rows if is_enriched else enrich(rows))
+
+    def _joined(self, batches: Iterable[Batch]) -> Iterator[Batch]:
+        """Flows that a worker has enriched go back to being records if they turn out to change."""
+        for batch in batches:
+            kind, rows = self.joiner.take(batch)
+            if rows is not batch.rows and "opinion" in rows:
+                rows = rows.select(*FLOW_SCHEMA, "row", "input").cast(FLOW_SCHEMA)
+            yield Batch(kind, rows)
+        if len(rows := self.joiner.still_open()):
+            yield Batch(FLOWS, rows.select(*FLOW_SCHEMA, "row", "input").cast(FLOW_SCHEMA))
+
+    def _step_records(self, kind: str, records: pl.DataFrame) -> None:
+        self.stats["headers"] += len(records)
+        self.changed_days.update(np.unique(seconds(records) // DAY).astype(int).tolist())
 
     def step(self, flows: pl.DataFrame) -> None:
         """Add flows from `Judge.enrich` to the state."""
@@ -131,7 +168,7 @@ class Pipeline:
         self.stats["repeated"] += len(flows) - int(flows["weight"].to_numpy().sum())
         if self.trail:
             self.trail.add(flows)
-        for day, of_day in by_day(flows):
+        for day, of_day in CHANNELS.by_period(flows):
             self.changed_days.add(day)  # even by repeats, since the settings may be new
             if of_day["added"].any():
                 self._add_day(day, of_day)
@@ -180,6 +217,7 @@ class Pipeline:
         findings, claimed = Findings(), None
         if claims:
             findings, claimed = summarise(claims, self.judge.settings.allow, self._salt(day.number))
+            findings.name_hosts(self.joiner.host_names)
         self.findings[day.number] = findings
         self.parts.replace(CLAIMS, day.number, claimed)
         self.stats["dropped"] += max(day.dropped - self._dropped.get(day.number, 0), 0)
@@ -247,7 +285,9 @@ class Pipeline:
     def log_notes(self) -> None:
         """Say what was assumed, and which flows were not judged as usual."""
         known = {*FAMILIES, *self.judge.model.families}
-        for family in sorted({it.family for it in self.judge.settings.allow if it.family} - known):
+        for family in sorted(
+            {name for it in self.judge.settings.allow for name in it.families} - known
+        ):
             log.warning("an allow entry names %r, but that is no family here.", family)
         for name, (level, sentence) in _NOTES.items():
             if self.stats[name] > 0:

@@ -20,7 +20,9 @@ EVIDENCE_SCHEMA = pl.Schema(
 )
 
 # What the rest of its day's traffic said of a flow's ends.
-PLACEMENT = {"direction": pl.UInt8(), "outsider": pl.Boolean(), "popular": pl.Boolean()}
+PLACEMENT = {"direction": pl.UInt8()} | dict.fromkeys(
+    ("outsider", "popular", "vouched"), pl.Boolean()
+)
 
 # A flow as a site stores it, to ask about and to learn from. A row of a table also has `features`.
 RECORD_SCHEMA = pl.Schema(
@@ -42,6 +44,8 @@ INCIDENT_SCHEMA = pl.Schema(
         "dst_ip": pl.String(),
         "dst_port": pl.Int32(),
         "proto": pl.String(),
+        "src_name": pl.String(),  # a local host's own name
+        "dst_name": pl.String(),  # the same, or the one name that the destinations are known by
         "direction": pl.String(),  # inbound, outbound, internal, or external (no local end)
         "first_seen": pl.Datetime("us", "UTC"),  # null for rows of a table
         "last_seen": pl.Datetime("us", "UTC"),
@@ -54,6 +58,7 @@ INCIDENT_SCHEMA = pl.Schema(
         "top_sources": pl.List(pl.String()),  # the busiest few
         "top_destinations": pl.List(pl.String()),
         "top_ports": pl.List(pl.Int32()),
+        "names": pl.List(pl.String()),  # that clients gave or looked up, the main one first
         "reasons": pl.List(pl.String()),  # sentences, the main one first
         "evidence": pl.List(pl.Struct(dict(EVIDENCE_SCHEMA))),
     }

@@ -13,38 +13,65 @@ import polars as pl
 from tocsin.detectors import DETECTORS, Detector
 from tocsin.errors import InputError
 from tocsin.features.networks import Addresses, parse_network
+from tocsin.flows.names import is_within, parse_domain
 
 # For each sensitivity: the factor on the detectors' thresholds, and the shift of the log-odds.
 SENSITIVITIES = {"low": (2.0, -1.5), "normal": (1.0, 0.0), "high": (0.6, 1.5)}
 
+_Port = Annotated[int, msgspec.Meta(ge=0, le=65535)]
 _Struct = TypeVar("_Struct", bound=msgspec.Struct)
 
 
 class Allowance(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """Traffic that is never reported. A flow must match every field that is given."""
+    """Traffic that is never reported. A flow must match every field that is given.
 
-    source: str | None = None
-    destination: str | None = None
-    port: Annotated[int, msgspec.Meta(ge=0, le=65535)] | None = None
-    family: str | None = None
+    A field may be a list, of which any will do. A destination may be a domain.
+    """
+
+    source: str | tuple[str, ...] | None = None
+    destination: str | tuple[str, ...] | None = None
+    port: _Port | tuple[_Port, ...] | None = None
+    family: str | tuple[str, ...] | None = None
+    comment: str | None = None
 
     def __post_init__(self) -> None:
-        if all(value is None for value in msgspec.structs.astuple(self)):
+        fields = (self.source, self.destination, self.port, self.family)
+        if all(value is None for value in fields):
             raise InputError("an allow entry must name a source, destination, port or family")
-        for network in (self.source, self.destination):
-            if network is not None:
-                parse_network(network)
+        if () in fields:
+            raise InputError("an allow entry has an empty list, which nothing would match")
+        for network in _each(self.source):
+            parse_network(network)
+        self._destinations()
+
+    @property
+    def families(self) -> Iterable[str]:
+        return _each(self.family)
+
+    def _destinations(self) -> tuple[list[str], list[str]]:
+        """The networks, and the domains."""
+        listed = list(_each(self.destination))
+        networks = [it for it in listed if ":" in it or not re.search(r"[^\d./\s]", it)]
+        for network in networks:
+            parse_network(network)
+        return networks, [parse_domain(it) for it in listed if it not in networks]
 
     def covers(self, rows: pl.DataFrame) -> np.ndarray:
-        """Which rows match in those of the four fields that they have as columns."""
+        """Which rows match in those fields that they have as columns.
+
+        With a `destination` goes its `peer`: its name, if that can be believed.
+        """
         covered = np.ones(len(rows), np.bool_)
-        for name, wanted in msgspec.structs.asdict(self).items():
-            if wanted is None or name not in rows:
-                continue
-            if name in ("source", "destination"):
-                covered &= Addresses(rows[name]).within([wanted])
-            else:
-                covered &= rows[name].eq_missing(wanted).to_numpy()
+        if self.source is not None and "source" in rows:
+            covered &= Addresses(rows["source"]).within(_each(self.source))
+        if self.destination is not None and "destination" in rows:
+            networks, domains = self._destinations()
+            within = (is_within(pl.col("peer"), it) for it in domains)
+            by_name = rows.with_columns(covered=pl.any_horizontal(False, *within))["covered"]
+            covered &= Addresses(rows["destination"]).within(networks) | by_name.to_numpy()
+        for name, wanted in (("port", self.port), ("family", self.family)):
+            if wanted is not None and name in rows:
+                covered &= rows[name].is_in(list(_each(wanted))).fill_null(False).to_numpy()
         return covered
 
 
@@ -80,7 +107,7 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         """Replace the settings that are given, but add to the allow-list."""
         networks = [part for entry in _each(local) for part in str(entry).split(",")]
         added = [
-            _checked(it if isinstance(it, dict) else {"source": str(it)}, Allowance, "allow.")
+            _checked(it if isinstance(it, dict) else _as_entry(str(it)), Allowance, "allow.")
             for it in _each(allow)
         ]
         given = {name: value for name, value in others.items() if value is not None}
@@ -94,6 +121,11 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
             for name, declared in DETECTORS.items()
         )
         return [it.scaled(SENSITIVITIES[self.sensitivity][0]) for it in detectors if it.enabled]
+
+
+def _as_entry(text: str) -> dict[str, str]:
+    """An address or a network by itself is a source, and a domain is a destination."""
+    return {"destination" if re.search(r"\.[^\W\d][^:]*$", text) else "source": text}
 
 
 def _each(values: Any) -> Iterable[Any]:

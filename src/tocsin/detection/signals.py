@@ -9,9 +9,10 @@ import polars as pl
 from tocsin.detectors import DETECTORS, LOW
 from tocsin.features.fields import OUTBOUND, SERVICE, name_keys
 from tocsin.features.timeline import DAY
+from tocsin.flows.names import is_within
 from tocsin.kernels.arrays import Keys, Mask
 from tocsin.kernels.groups import mix
-from tocsin.state.tables import slots
+from tocsin.storage.tables import slots
 
 MODEL, NOVELTY, VERDICT = MODEL_SIGNALS = ("model", "novelty", "verdict")
 SIGNALS = pl.Enum([*DETECTORS, *MODEL_SIGNALS])
@@ -47,6 +48,8 @@ def _involves(claims: pl.DataFrame, attribute: str, end: str) -> Mask:
     """Whether an end is part of each claim's `incident` or `scope`."""
     codes = _codes(claims)
     listed = _declared(attribute, end).take(codes)
+    if end == "destination":
+        listed = listed | _declared(attribute, "peer").take(codes)
     by_model, grave = codes >= len(DETECTORS), claims["level"].to_numpy() > LOW
     if end == "source":
         local = (claims["direction"].to_numpy() >= OUTBOUND) & (attribute == "scope")
@@ -54,6 +57,10 @@ def _involves(claims: pl.DataFrame, attribute: str, end: str) -> Mask:
         local &= by_model | _declared(attribute, "local source").take(codes)
         return listed | local | by_model & grave & ~claims["outsider"].to_numpy()
     return listed | by_model & grave if (attribute, end) == ("scope", "service") else listed
+
+
+def _by_name(claims: pl.DataFrame, attribute: str) -> Mask:
+    return _declared(attribute, "peer").take(_codes(claims)) & claims["vouched"].to_numpy()
 
 
 def keyed(claims: pl.DataFrame) -> pl.DataFrame:
@@ -67,6 +74,7 @@ def keyed(claims: pl.DataFrame) -> pl.DataFrame:
     turned = pl.col("unsolicited") & (pl.col("family") == "flood") & ~pl.Series(by_model)
     direction = pl.col("direction")
     claims = claims.with_columns(turned=turned).with_columns(
+        peer=pl.when("vouched").then("name"),
         source=pl.when("turned").then("dst_ip").otherwise("src_ip"),
         destination=pl.when("turned").then("src_ip").otherwise("dst_ip"),
         source_key=pl.when("turned").then("dst_key").otherwise("src_key"),
@@ -77,8 +85,10 @@ def keyed(claims: pl.DataFrame) -> pl.DataFrame:
     )  # fmt: skip
 
     def key(attribute: str, names: Keys) -> Keys:
-        ends = (claims[f"{it}_key"].to_numpy() * _involves(claims, attribute, it) for it in _ENDS)
-        return mix(names, *ends)
+        keys = {it: claims[f"{it}_key"].to_numpy() for it in _ENDS}
+        by_name = _by_name(claims, attribute)
+        keys["destination"] = np.where(by_name, claims["name_key"], keys["destination"])
+        return mix(names, *(keys[it] * _involves(claims, attribute, it) for it in _ENDS))
 
     # Detectors of one family share an incident; the model's guesses stay apart from them.
     signals, time = name_keys(claims["signal"]), claims["time"].to_numpy()
@@ -100,18 +110,36 @@ def scoped(claims: pl.DataFrame) -> pl.DataFrame:
         ),
         scope_source=pl.when(source).then("source")
         .when(signal.is_in(MODEL_SIGNALS)).then(pl.lit("elsewhere")),
-        scope_destination=pl.when(destination).then("destination"),
+        scope_destination=pl.when(pl.Series(_by_name(claims, "scope"))).then("peer")
+        .when(destination).then("destination"),
         scope_service=pl.when(service).then(SERVICE),
     )  # fmt: skip
 
 
 def find_approvals(scoped: pl.DataFrame, approvals: pl.DataFrame) -> pl.Series:
-    """For each row with the SCOPE columns, the number of a verdict that covers it, or null."""
+    """For each claim or finding, the number of a verdict that covers it, or null.
+
+    A scope may give the destination by its address, by its name or as `*.example.com`.
+    """
     earliest = approvals.group_by(SCOPE).agg(pl.min("approval"))
-    found = scoped.select(SCOPE).join(
-        earliest, SCOPE, "left", nulls_equal=True, maintain_order="left"
+    given = pl.col("scope_destination")
+    spellings = [given]
+    if len(approvals) and scoped["peer"].null_count() < len(scoped):
+        spellings.append(pl.when(given.is_not_null()).then("destination"))
+        domains = earliest["scope_destination"].str.extract(r"^\*\.(.*)").drop_nulls().unique()
+        spellings += [
+            pl.when(is_within(given, it), given == pl.col("peer"))
+            .then(pl.lit(f"*.{it}"))
+            .otherwise(given)
+            for it in domains
+        ]
+    found = (
+        scoped.select(*SCOPE[:2], spelling.alias(SCOPE[2]), SCOPE[3]).join(
+            earliest, SCOPE, "left", nulls_equal=True, maintain_order="left"
+        )["approval"]
+        for spelling in spellings
     )
-    return found["approval"]
+    return pl.select(approval=pl.min_horizontal(found)).to_series()
 
 
 def describe_scope(scope: Sequence[str | None]) -> str:

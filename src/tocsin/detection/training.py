@@ -7,13 +7,12 @@ from typing import Any, Literal
 import polars as pl
 
 from tocsin import learn
-from tocsin.detection.inputs import read_records
 from tocsin.detection.model import Description, Model
 from tocsin.detection.settings import Settings
 from tocsin.errors import InputError
 from tocsin.features.context import with_context
 from tocsin.features.matrix import SITE_COLUMNS, flow_features
-from tocsin.flows import Inputs, common_kind, read_table
+from tocsin.flows import Inputs, common_kind, read_joined, read_table
 from tocsin.learn._benign import benign_spellings, sounds_benign
 
 MAX_QUESTIONS = 50  # that a person is asked about an unlabelled source
@@ -43,7 +42,7 @@ def read_examples(inputs: Inputs, settings: Settings, keep: Iterable[str] = ()) 
         return Examples("table", name, features, labels)
     parts = [
         flow_features(flows).with_columns(flows["label"])
-        for flows in with_context(read_records(inputs.sources), settings.local)
+        for flows in with_context(read_joined(inputs.sources), settings.local)
     ]
     inputs.require_records()
     flows = pl.concat(parts)

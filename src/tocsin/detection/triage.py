@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from tocsin.detection.findings import DESTINATION, PORT, SOURCE, Details
+from tocsin.detection.findings import DESTINATION, NAME, PORT, SOURCE, Details
 from tocsin.detection.judge import Judge
 from tocsin.detection.settings import Allowance
 from tocsin.detection.signals import find_approvals
@@ -22,7 +22,6 @@ ALERTS = pl.col("incident").is_not_null() & ~pl.col("closed")
 _NAME = pl.col("name")
 _AS_FIELD = {
     SOURCE: _NAME.alias("source"),
-    DESTINATION: _NAME.alias("destination"),
     # A service is such as `22/tcp`, or `icmp`.
     PORT: _NAME.str.extract(r"^(\d+)/").cast(pl.Int32).fill_null(0).alias("port"),
 }
@@ -54,12 +53,25 @@ def _allowed(findings: pl.DataFrame, details: Details, allow: Sequence[Allowance
         likely = entry.covers(findings) & ~allowed
         if likely.any():
             entities = details.entities_of(findings["id"].filter(likely))
-            for role, field in _AS_FIELD.items():
-                named = entities.filter(role=role).select("finding", field)
+            ends = [
+                entities.filter(role=role).select("finding", it) for role, it in _AS_FIELD.items()
+            ]
+            for named in (*ends, _destinations(entities, entry)):
                 others = named["finding"].filter(~entry.covers(named))
                 likely &= ~findings["id"].is_in(others.implode()).to_numpy()
             allowed |= likely
     return allowed
+
+
+def _destinations(entities: pl.DataFrame, entry: Allowance) -> pl.DataFrame:
+    """The addresses of the findings whose flows the entry does not all cover by name."""
+    addresses, names = (entities.filter(role=it) for it in (DESTINATION, NAME))
+    nowhere = pl.lit(None, pl.String)
+    names = names.filter(entry.covers(names.select(destination=nowhere, peer="name")))
+    totals = (it.group_by("finding").agg(pl.sum("flows")) for it in (addresses, names))
+    by_name = next(totals).join(next(totals), ["finding", "flows"])
+    others = addresses.join(by_name, "finding", "anti")
+    return others.select("finding", destination="name", peer=nowhere)
 
 
 def _explained(findings: pl.DataFrame, suppressed: Mask) -> Mask:

@@ -13,7 +13,7 @@ from tocsin.features.fields import INTERNAL
 from tocsin.features.timeline import HOUR, Group, Timeline
 from tocsin.kernels.arrays import Mask, Numbers
 from tocsin.state.day import Day
-from tocsin.state.tables import Table
+from tocsin.storage.tables import Table
 
 LOW, MEDIUM, HIGH = range(3)
 
@@ -67,6 +67,7 @@ class Detector(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
 
     `incident`, `scope` and `news` each list some of `source`, `destination` and `service`.
     A scope with `local source` names a local host, and leaves open which outsider it is.
+    `peer` is the destination by its name, where it has one that can be believed.
     """
 
     name: ClassVar[str]

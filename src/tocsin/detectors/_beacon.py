@@ -1,4 +1,4 @@
-"""Command and control: a host that keeps checking in with an address that few others use."""
+"""Command and control: a host that keeps checking in with a peer that few others use."""
 
 from typing import Annotated, Any, ClassVar
 
@@ -22,7 +22,7 @@ from tocsin.detectors._base import (
 from tocsin.detectors._rhythm import Rhythm, one_per_connection
 from tocsin.features import services
 from tocsin.features.fields import INTERNAL, OUTBOUND
-from tocsin.features.timeline import CHANNEL, DAY, HOUR, MINUTE, Timeline
+from tocsin.features.timeline import DAY, HOUR, MINUTE, PEER_CHANNEL, Timeline
 from tocsin.kernels.arrays import Mask, Numbers
 from tocsin.state.day import Day
 from tocsin.state.placement import is_popular
@@ -53,8 +53,8 @@ USUAL_PORTS = (*services.WEB, *services.MAIL, *services.MESSAGING)
 class CheckIns(Detector, frozen=True):
     family = "c2"
     technique = "T1071"
-    incident: ClassVar[tuple[str, ...]] = ("destination",)
-    scope = ("source", "destination", "service")
+    incident: ClassVar[tuple[str, ...]] = ("peer",)
+    scope = ("source", "peer", "service")
     flags: ClassVar = {"silent": pl.col("sent") == 0}
     reads = CROSSING & pl.col("asks") & ~pl.col("housekeeping")
 
@@ -92,9 +92,9 @@ class Beacon(CheckIns, frozen=True):
     def candidates(self, channels: Timeline, day: Day) -> Timeline:
         rows = could_check_in(channels.where(self._mine(channels)))
         # A run that began before today and is not over may be long enough some other day.
-        began_earlier = rows.overall(CHANNEL, rows["time"] < day.start) > 0
-        goes_on = rows.overall(CHANNEL, _may_go_on(rows["last"], day)) > 0
-        enough = rows.overall(CHANNEL, rows["flows"]) >= self._length
+        began_earlier = rows.overall(PEER_CHANNEL, rows["time"] < day.start) > 0
+        goes_on = rows.overall(PEER_CHANNEL, _may_go_on(rows["last"], day)) > 0
+        enough = rows.overall(PEER_CHANNEL, rows["flows"]) >= self._length
         return rows.where(enough | began_earlier & goes_on)
 
     def shortlist(self, rows: Timeline, day: Day) -> Timeline:
@@ -103,9 +103,9 @@ class Beacon(CheckIns, frozen=True):
     def find(self, rows: Timeline, day: Day) -> Evidence:
         timings = day.timings(rows)
         timings = one_per_connection(timings.where(~is_popular(timings)))
-        rhythm, needed = Rhythm(timings, LONGEST_INTERVAL), self._length
+        rhythm, needed = Rhythm(timings, PEER_CHANNEL, LONGEST_INTERVAL), self._length
         first = np.where(
-            rhythm.begins, np.arange(len(timings)), timings.previous(CHANNEL, rhythm.begins)
+            rhythm.begins, np.arange(len(timings)), timings.previous(PEER_CHANNEL, rhythm.begins)
         )
         timings["run"] = first.astype(np.uint64)
         count = timings.total(_RUN, np.inf)
@@ -171,7 +171,7 @@ class InboundBeacon(Beacon, frozen=True):
     """The same from outside, as to a web shell."""
 
     name = "inbound-beacon"
-    incident = ("source", "destination")
+    incident = ("source", "peer")
 
     @staticmethod
     def _mine(rows: Timeline) -> Mask:
@@ -187,8 +187,10 @@ def _may_go_on(times: Numbers, day: Day) -> Mask:
 
 
 def _level(rows: Timeline, interval: Numbers, punctual: Numbers, traffic: Numbers) -> NDArray[Any]:
-    usual = rows.uses(*USUAL_PORTS)
-    slow = interval >= np.where(rows["encrypted"] | rows["outsider"], _SLOW_ENCRYPTED, _SLOW_PLAIN)
+    usual = rows.uses(*USUAL_PORTS) | rows["proxied"]
+    slow = interval >= np.where(
+        rows["encrypted"] | rows["outsider"] | rows["proxied"], _SLOW_ENCRYPTED, _SLOW_PLAIN
+    )
     routine = (
         rows.uses(*services.MAIL, *services.MESSAGING)
         | usual & slow & (punctual >= _PUNCTUAL_SHARE)

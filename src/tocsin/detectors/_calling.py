@@ -5,7 +5,7 @@ from typing import Annotated
 from tocsin.detectors._base import MEDIUM, Evidence, Summary, only, threshold
 from tocsin.detectors._beacon import USUAL_PORTS, CheckIns, could_check_in
 from tocsin.detectors._rhythm import one_per_connection
-from tocsin.features.timeline import CHANNEL, HOUR, MINUTE, Timeline
+from tocsin.features.timeline import HOUR, MINUTE, PEER_CHANNEL, Timeline
 from tocsin.state.day import Day
 from tocsin.state.placement import is_popular
 
@@ -20,15 +20,17 @@ class Calling(CheckIns, frozen=True):
     def candidates(self, channels: Timeline, day: Day) -> Timeline:
         unusual = ~channels["outsider"] & channels["tcp"] & ~channels.uses(*USUAL_PORTS)
         rows = could_check_in(channels.where(unusual))
-        return rows.crowded(CHANNEL, self.calls, rows["flows"] * rows["failed"])
+        return rows.crowded(PEER_CHANNEL, self.calls, rows["flows"] * rows["failed"])
 
     def find(self, rows: Timeline, day: Day) -> Evidence:
         timings = day.timings(rows)
         timings = one_per_connection(timings.where(~is_popular(timings)))
         failures = timings["flows"] * timings["failed"]
-        calls, lately = (timings.total(CHANNEL, seconds, failures) for seconds in (HOUR, MINUTE))
+        calls, lately = (
+            timings.total(PEER_CHANNEL, seconds, failures) for seconds in (HOUR, MINUTE)
+        )
         excess = only(timings["failed"] & (calls > lately), calls / self.calls)
-        return Evidence(timings, CHANNEL, excess, MEDIUM, {"calls": calls}, HOUR, HOUR)
+        return Evidence(timings, PEER_CHANNEL, excess, MEDIUM, {"calls": calls}, HOUR, HOUR)
 
     @staticmethod
     def reason(it: Summary) -> str:

@@ -10,7 +10,7 @@ from tocsin.features.fields import INTERNAL
 from tocsin.features.timeline import HOUR, MINUTE, SERVER, Timeline
 from tocsin.kernels.arrays import Numbers
 from tocsin.state.day import Day
-from tocsin.state.tables import slots
+from tocsin.storage.tables import slots
 
 
 class ConnectionFlood(Detector, frozen=True):

@@ -100,7 +100,7 @@ class Guessing(_Logins, frozen=True):
         length = max(_FEWEST_ATTEMPTS, round(min(self.attempts, self.service_attempts, 100)))
         timings = _one_by_one(one_per_connection(timings), length)
         attempts = timings.total(CHANNEL, HOUR, timings["flows"])
-        rhythm, at = Rhythm(timings, HOUR), np.flatnonzero(attempts >= length)
+        rhythm, at = Rhythm(timings, CHANNEL, HOUR), np.flatnonzero(attempts >= length)
         gap, on_the_clock, alike, lasting = np.zeros((4, len(timings)))
         gap[at], on_the_clock[at] = rhythm.gaps(at, length, _TIMER_TOLERANCE)
         alike[at] = rhythm.typical(timings["sent"], at, length, _SIZE_TOLERANCE)[1]
@@ -150,7 +150,7 @@ class OutboundGuessing(Guessing, frozen=True):
 
     name = "outbound-guessing"
     # Approving a host's pushes to one code server must not approve its logins everywhere.
-    scope = ("source", "destination", "service")
+    scope = ("source", "peer", "service")
     directions = (OUTBOUND,)
 
 

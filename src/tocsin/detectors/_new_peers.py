@@ -15,7 +15,7 @@ from tocsin.kernels.arrays import Keys, Numbers
 from tocsin.kernels.groups import find
 from tocsin.state.day import PAST, Day
 from tocsin.state.placement import POPULAR
-from tocsin.state.tables import LEAST, MOST, Table
+from tocsin.storage.tables import LEAST, MOST, Table
 
 BURST = 30 * MINUTE
 
@@ -40,7 +40,7 @@ class NewPeers(Detector, frozen=True):
     flags: ClassVar = {
         "remote_session": pl.col("tcp")
         & pl.col("served")
-        & (pl.col("sent") > 0)
+        & pl.col("conversed")
         & pl.col("port").is_in(services.REMOTE_ADMINISTRATION)
     }
     reads = pl.col("remote_session")

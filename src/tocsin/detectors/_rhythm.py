@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from tocsin.features.timeline import CHANNEL, HOUR, MINUTE, Timeline
+from tocsin.features.timeline import CHANNEL, HOUR, MINUTE, Group, Timeline
 from tocsin.kernels import windows
 from tocsin.kernels.arrays import Numbers, read_only
 from tocsin.state.seen import MOST_SENSORS
@@ -37,8 +37,8 @@ class Rhythm:
     that are that near to the median, relatively. With too few flows in a run, all are 0.
     """
 
-    def __init__(self, timings: Timeline, longest_pause: float) -> None:
-        previous, end = timings.previous(CHANNEL), timings["time"]
+    def __init__(self, timings: Timeline, by: Group, longest_pause: float) -> None:
+        previous, end = timings.previous(by), timings["time"]
         # A run begins with its channel's first flow, and anew after a longer pause.
         self.begins = (previous < 0) | (end - end.take(previous) > longest_pause)
         start = end - timings["duration"]

@@ -23,7 +23,7 @@ from tocsin.features.timeline import (
 from tocsin.kernels.arrays import Mask, Numbers
 from tocsin.kernels.groups import find
 from tocsin.state.day import Day
-from tocsin.state.tables import Table
+from tocsin.storage.tables import Table
 
 QUICKLY = 10 * MINUTE
 _WORM_PROBES = 100  # in an hour, on often attacked ports

@@ -22,7 +22,7 @@ from tocsin.features.timeline import HOUR, Timeline
 from tocsin.kernels.arrays import Keys, Numbers
 from tocsin.state.day import PAST, Day
 from tocsin.state.placement import is_popular
-from tocsin.state.tables import LEAST, MOST, SUM, Table
+from tocsin.storage.tables import LEAST, MOST, SUM, Table
 
 ROUTE = ("dst_net_key", "src_key")  # storage services answer from many neighbouring addresses
 # Calls send as much as they receive, and requests for a download send less.
@@ -46,7 +46,7 @@ class Upload(Detector, frozen=True):
     family = "exfiltration"
     technique = "T1048"
     incident = ("source",)
-    scope = ("source", "destination", "service")
+    scope = ("source", "peer", "service")
     flags: ClassVar = {
         "upload": CROSSING
         & (pl.col("sent") >= (_TIMES_RECEIVED * pl.col("received")).clip(_LEAST_BYTES))

@@ -9,13 +9,12 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
-from tocsin.detection.inputs import read_records
 from tocsin.detection.settings import Settings
 from tocsin.errors import InputError, InputWarning
 from tocsin.evaluation._data import Data
 from tocsin.features.context import with_context
 from tocsin.features.matrix import flow_features
-from tocsin.flows import Inputs, Paths, open_inputs, read_table
+from tocsin.flows import Inputs, Paths, open_inputs, read_joined, read_table
 from tocsin.flows._streams import UnreadableError
 from tocsin.flows._table_reader import snake_case
 from tocsin.flows._times import Clock
@@ -119,7 +118,7 @@ def _times(written: pl.Series, name: str, day_first: bool | None) -> pl.Series:
 def _flows(networks: dict[str, Inputs], settings: Settings) -> Data:
     traffic, features, rows = {}, [], []
     for network, inputs in networks.items():
-        batches = list(read_records(inputs.sources))
+        batches = list(read_joined(inputs.sources))
         inputs.require_records()
         traffic[network] = pl.concat(batches)
         for flows in with_context(batches, settings.local):

@@ -9,7 +9,8 @@ import polars as pl
 
 from tocsin.features import services
 from tocsin.features.networks import MULTICAST, PRIVATE, Addresses
-from tocsin.kernels.arrays import Keys
+from tocsin.flows.schema import PROXIED, RESOLVED
+from tocsin.kernels.arrays import Keys, Mask
 from tocsin.kernels.groups import hash_texts, mix
 
 DIRECTIONS = ("external", "inbound", "outbound", "internal")
@@ -20,7 +21,7 @@ END = _START + pl.col("duration").fill_null(0).clip(0)
 _PORT = pl.when(pl.col("proto").is_in(["tcp", "udp", "sctp"])).then("dst_port").fill_null(0)
 
 # Inside the pipeline these few-valued columns are codes, a quarter of the size of text.
-AS_CODES = pl.col("^(proto|service|state|sensor|label|input)$").cast(pl.Categorical)
+AS_CODES = pl.col("^(proto|service|state|sensor|label|input|name_basis)$").cast(pl.Categorical)
 AS_TEXT = pl.selectors.categorical().cast(pl.String)
 
 # Such as `22/tcp`, or `icmp`.
@@ -33,7 +34,7 @@ SERVICE = (
 FLAGS = (
     "from_local", "to_local", "multicast", "tcp", "udp", "icmp", "failed", "empty", "answered",
     "served", "unsolicited", "asks", "midstream", "unfinished", "housekeeping", "login",
-    "encrypted",
+    "encrypted", "resolved", "proxied",
 )  # fmt: skip
 
 _UNOPENED = ("S0", "REJ", "RSTOS0", "RSTRH", "SH", "SHR")
@@ -61,6 +62,11 @@ def _add_keys(flows: pl.DataFrame, local: Sequence[str]) -> pl.DataFrame:
     multicast = destination.within(MULTICAST)
     to_local = to_local & ~multicast | from_local & multicast
 
+    name_key, resolved, proxied = _name_fields(flows)
+    # What a host asks of a local proxy goes out.
+    relayed = proxied & to_local
+    to_local = to_local & ~relayed
+
     src_key, dst_key, protocol = source.keys(), destination.keys(), name_keys(flows["proto"])
     service_key = service_keys(protocol, flows["port"])
     channel = mix(src_key, dst_key, service_key)
@@ -79,12 +85,23 @@ def _add_keys(flows: pl.DataFrame, local: Sequence[str]) -> pl.DataFrame:
         dst_key=dst_key,
         src_prefix=source.prefixes(),
         dst_prefix=destination.prefixes(),
-        dst_net_key=destination.neighbourhoods(),
+        dst_net_key=np.where(relayed, name_key, destination.neighbourhoods()),
+        name_key=name_key,  # 0 with no name
+        resolved=resolved,
+        proxied=relayed,
         service_key=service_key,
         channel=channel,  # one source's use of one service on one destination
         connection=connection,  # and from one port
         fingerprint=mix(connection, _moments(flows)),
     )
+
+
+def _name_fields(flows: pl.DataFrame) -> tuple[Keys, Mask, Mask]:
+    if flows["name"].null_count() == len(flows):
+        return np.zeros(len(flows), np.uint64), *np.zeros((2, len(flows)), np.bool_)
+    named, basis = flows["name"].is_not_null(), flows["name_basis"]
+    resolved, proxied = ((named & basis.eq_missing(it)).to_numpy() for it in (RESOLVED, PROXIED))
+    return hash_texts(flows["name"]), resolved, proxied
 
 
 def service_keys(protocols: Keys, ports: pl.Series) -> Keys:

@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 from tocsin.kernels import windows
 from tocsin.kernels.arrays import Keys, Mask, Numbers, Positions, read_only
 from tocsin.kernels.groups import Groups, find, group_by, mix
+from tocsin.storage import tables
 
-MINUTE, HOUR, DAY = 60.0, 3600.0, 86400.0
+MINUTE, HOUR, DAY = 60.0, tables.HOUR, tables.DAY
 
 # Key columns that together name a group of rows. With none, all rows are one group.
 Group = tuple[str, ...]
@@ -21,6 +22,9 @@ PAIR: Group = ("dst_key", "src_key")
 SERVER: Group = ("dst_key", "service_key")
 CLIENT: Group = ("service_key", "src_key")
 CHANNEL: Group = ("dst_key", "service_key", "src_key")
+# A peer is a destination by its name, where that can be believed, and otherwise by its address.
+PEER: Group = ("peer_key",)
+PEER_CHANNEL: Group = ("peer_key", "service_key", "src_key")
 
 Index = NDArray[np.intp]
 

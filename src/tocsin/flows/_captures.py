@@ -1,6 +1,6 @@
 """Captures as sources. Those given together share a meter, as a rotated capture must."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import BinaryIO, cast
 
 import polars as pl
@@ -8,6 +8,7 @@ import polars as pl
 from tocsin.flows._sensor_faults import note_sensor_faults
 from tocsin.flows._sources import Source
 from tocsin.flows._streams import Stored, UnreadableError
+from tocsin.flows.records import FLOWS, Batch
 from tocsin.flows.report import ReadReport
 
 # The meter takes these from here, because importing it just to recognise a file would load Numba.
@@ -27,17 +28,19 @@ class CaptureRun:
 
     def __init__(self) -> None:
         self.sources: list[CaptureSource] = []
-        self._batches: Iterator[tuple[ReadReport, pl.DataFrame]] = iter(())
-        self._waiting: tuple[ReadReport, pl.DataFrame] | None = None  # a later capture's batch
-        self._in_turn: tuple[int, bool] | None = None  # the call for which the meter can carry on
+        self._batches: Iterator[tuple[ReadReport, Batch]] = iter(())
+        self._waiting: tuple[ReadReport, Batch] | None = None  # a later capture's batch
+        self._in_turn: object = None  # the call for which the meter can carry on
 
-    def batches(self, source: "CaptureSource", statistics: bool) -> Iterator[pl.DataFrame]:
+    def batches(
+        self, source: "CaptureSource", kinds: Collection[str], statistics: bool
+    ) -> Iterator[Batch]:
         """One capture's flows. Out of turn, the meter starts afresh from that capture."""
         from tocsin.flows.capture import read_capture
 
         index = self.sources.index(source)
-        if self._in_turn != (index, statistics):
-            self._batches = read_capture(self._streams(index), statistics=statistics)
+        if self._in_turn != (index, kinds, statistics):
+            self._batches = read_capture(self._streams(index), statistics=statistics, kinds=kinds)
             self._waiting = None
         self._in_turn = None  # in case the caller stops early
         while item := self._waiting or next(self._batches, None):
@@ -47,7 +50,7 @@ class CaptureRun:
                 break
             self._waiting = None
             yield batch
-        self._in_turn = (index + 1, statistics)
+        self._in_turn = (index + 1, kinds, statistics)
 
     def _streams(self, first: int) -> Iterator[tuple[BinaryIO, ReadReport]]:
         for source in self.sources[first:]:
@@ -67,11 +70,13 @@ class CaptureSource(Source):
         self._run = run
         run.sources.append(self)
 
-    def batches(self, *, statistics: bool = False) -> Iterator[pl.DataFrame]:
-        rows = 0
-        for batch in self._run.batches(self, statistics):
-            if not rows:
-                note_sensor_faults(batch, self.report)
-            if batch.height:
-                yield batch.with_columns(row=pl.int_range(rows, rows + batch.height))
-                rows += batch.height
+    def read(self, kinds: Collection[str], *, statistics: bool = False) -> Iterator[Batch]:
+        count = 0
+        for kind, rows in self._run.batches(self, kinds, statistics):
+            if kind == FLOWS:
+                if not count:
+                    note_sensor_faults(rows, self.report)
+                rows = rows.with_columns(row=pl.int_range(count, count + len(rows)))
+                count += len(rows)
+            if len(rows) and kind in kinds:
+                yield Batch(kind, rows)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from tocsin.flows._formats.base import FlowFormat, Reading
+from tocsin.flows._formats.base import FlowFormat, Reading, RecordFormat
 from tocsin.flows._labels import flow_labels, label_columns
 from tocsin.flows._layouts.base import MISSING, Layout, Wanted, plain
 from tocsin.flows._streams import UnreadableError
@@ -26,12 +26,16 @@ _LARGEST = {
 }
 
 
-def find_columns(form: FlowFormat, names: list[str]) -> dict[str, str]:
+def find_columns(form: FlowFormat | RecordFormat, names: list[str]) -> dict[str, str]:
     """The file's name for each of the format's columns that it has."""
     by_key = {plain(name): name for name in reversed(names)}
-    found = {}
+    found, exact = {}, set(names)
     for key, column in form.columns.items():
-        matches = (by_key[it] for it in map(plain, column.spellings) if it in by_key)
+        matches = (
+            it if it in exact else by_key[plain(it)]
+            for it in column.spellings
+            if plain(it) in by_key
+        )
         if (source := next(matches, None)) is not None:
             found[key] = source
     return found
@@ -48,7 +52,7 @@ class FlowReader:
     def __init__(self, form: FlowFormat, layout: Layout, label: str | None) -> None:
         self.layout = layout
         self.format = f"{form.name} {layout.name}"
-        self._form = form
+        self._form, self.sensor = form, form.sensor
         self.combines = form.combine is not None  # so that a flow may take several records
         found = find_columns(form, layout.names)
         if absent := lacking(form.required, found):
@@ -129,7 +133,7 @@ class FlowReader:
         )
         if "uid" in frame and str(frame["uid"].first()).strip() != str(frame["uid"].first()):
             frame = frame.with_columns(pl.col("uid").str.strip_chars())
-        defaults = {"sensor": self._form.sensor}
+        defaults = {"sensor": self.sensor}
         return frame.select(
             *(
                 pl.col(key).cast(dtype)

@@ -1,13 +1,16 @@
 """Parsing a log that is still being written, a block of lines at a time."""
 
 import codecs
+from collections.abc import Collection
 
 import polars as pl
 
 from tocsin.errors import InputError
 from tocsin.flows._flow_reader import FlowReader
 from tocsin.flows._recognise import Request, choose_reader, has_record_lines, text_layout
+from tocsin.flows._sifting import Sifted
 from tocsin.flows._streams import UnreadableError, UnrecognisedError, whole_lines
+from tocsin.flows.records import Batch
 from tocsin.flows.report import ReadReport
 from tocsin.flows.schema import FLOW_SCHEMA
 
@@ -24,6 +27,7 @@ class LineParser:
         tell the format: their records are not read until they are given to `parse`.
     resume_at : None to parse from the file's first byte. To start from a later line, the number
         of records before it, from which `row` goes on.
+    kinds : of the records of protocol headers that `take_records` is to give
 
     Raises
     ------
@@ -32,11 +36,18 @@ class LineParser:
     """
 
     def __init__(
-        self, name: str, head: bytes, *, resume_at: int | None = None, label: str | None = None
+        self,
+        name: str,
+        head: bytes,
+        *,
+        resume_at: int | None = None,
+        label: str | None = None,
+        kinds: Collection[str] = (),
     ) -> None:
         try:
-            layout = text_layout(head.removeprefix(codecs.BOM_UTF8))
-            reader = choose_reader(layout, Request(label))
+            layout = text_layout(head := head.removeprefix(codecs.BOM_UTF8))
+            reader = choose_reader(layout, Request(label), head, name)
+            layout = reader.layout
         except (UnreadableError, UnrecognisedError) as error:
             raise InputError(f"{name}: {error}") from error
         if not (has_record_lines(layout) and isinstance(reader, FlowReader)):
@@ -45,6 +56,13 @@ class LineParser:
         self._layout, self._reader = layout, reader
         self._reading = reader.begin(self.report)
         layout.start(midway=resume_at is not None)
+        self._sifted = layout if isinstance(layout, Sifted) else None
+        if self._sifted:
+            self._sifted.kinds = kinds
+
+    def take_records(self) -> list[Batch]:
+        """Those in the lines that have been parsed since the last call."""
+        return self._sifted.take(self.report) if self._sifted else []
 
     def parse(self, lines: bytes) -> pl.DataFrame:
         """The flows, with `row`, in the next block of whole lines.

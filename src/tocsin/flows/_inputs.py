@@ -20,7 +20,9 @@ from tocsin.flows._table_reader import TableReader
 Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
 # A file that is named like a sensor's output and holds only noise was ruined, not left there.
-_FLOW_NAME = re.compile(r"^conn\..*log|^eve.*\.json|\.(pcap(ng)?|binetflow)\d*(\.[a-z2]{2,3})?$")
+_FLOW_NAME = re.compile(
+    r"^(conn|dns|ssl|http)\..*log|^eve.*\.json|\.(pcap(ng)?|binetflow)\d*(\.[a-z2]{2,3})?$"
+)
 _REPEAT = "the same file as"
 
 
@@ -48,23 +50,31 @@ class Inputs:
             self.passed_over.append((source.name, cause))
         self.sources = [it for it in self.sources if it not in misfits]
 
-    def require_records(self) -> None:
-        """After reading, refuse inputs that gave nothing at all, saying why."""
-        if any(source.report.flows for source in self.sources):
+    def require_records(self, *, or_headers: bool = False, or_any: bool = False) -> None:
+        """After reading, refuse inputs that gave no flows or rows, saying why.
+
+        Records of headers may do instead, or any sound record, even if it was not wanted.
+        """
+        reports = [source.report for source in self.sources]
+        if any(it.flows or (or_headers and it.headers) for it in reports):
+            return
+        if or_any and any(it.records > it.malformed.total() for it in reports):
             return
         source = next((it for it in self.sources if it.report.incomplete), self.sources[0])
         report, what = source.report, "flows" if source.kind == "flows" else "rows"
         if report.failure:
             raise InputError(f"{source.name}: {report.failure}")
+        if report.headers:
+            raise InputError(f"{source.name}: no flows, only records of protocol headers")
         causes = (report.malformed + report.ignored).most_common(3)
         examples = [message for message in report.warnings if message.startswith("record ")]
         counts = [f"{cause}: {count:,}" for cause, count in causes]
         detail = "; ".join([*counts, *examples[:1]])
         raise InputError(f"{source.name}: no {what}" + (f" ({detail})" if detail else ""))
 
-    def warn(self) -> None:
+    def warn(self, *, or_headers: bool = False, or_any: bool = False) -> None:
         """After reading, `require_records`, then tell what was skipped in `InputWarning`s."""
-        self.require_records()
+        self.require_records(or_headers=or_headers, or_any=or_any)
         messages = [f"{name}: passed over: {cause}" for name, cause in self.passed_over]
         for report in (source.report for source in self.sources):
             notes = [*report.warnings, *([report.failure] if report.failure else [])]
@@ -206,8 +216,10 @@ class _Opener:
                 source: Source = CaptureSource(name, stored, self._captures)
             else:
                 typed = magic == parquet.MAGIC
-                layout = parquet.Parquet(stored, stream) if typed else text_layout(stream.head())
-                source = RecordSource(name, stored, choose_reader(layout, self.inputs.request))
+                head = b"" if typed else stream.head()
+                layout = parquet.Parquet(stored, stream) if typed else text_layout(head)
+                reader = choose_reader(layout, self.inputs.request, head, name)
+                source = RecordSource(name, stored, reader)
         stored.rewind()
         return source
 

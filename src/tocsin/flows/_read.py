@@ -1,15 +1,28 @@
 """Reading whole inputs into memory."""
 
 import warnings
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from itertools import chain
 
 import polars as pl
 
 from tocsin.errors import ColumnsWarning, InputError
 from tocsin.flows._inputs import Inputs, Paths, open_inputs
 from tocsin.flows._sources import Source
+from tocsin.flows.joining import read_joined
+from tocsin.flows.records import RECORD_SCHEMAS
 
-_FLOW_IDENTIFIERS = ("ts", "src_ip", "src_port", "dst_ip", "dst_port", "uid", "sensor")
+_FLOW_IDENTIFIERS = (
+    "ts",
+    "src_ip",
+    "src_port",
+    "dst_ip",
+    "dst_port",
+    "uid",
+    "sensor",
+    "name",
+    "name_basis",
+)
 
 
 def read_flows(
@@ -22,13 +35,29 @@ def read_flows(
     """
     opened = inputs if isinstance(inputs, Inputs) else open_inputs(inputs, label=label)
     opened.keep_only("flows", "not flows with addresses and times", "read it with read_table")
-    batches = [
-        batch.drop("row")
-        for source in opened.sources
-        for batch in source.batches(statistics=statistics)
-    ]
+    batches = [it.drop("row", "input") for it in read_joined(opened.sources, statistics=statistics)]
     opened.warn()
     return pl.concat(batches, how="diagonal")
+
+
+def read_records(inputs: Paths | Inputs, kind: str) -> pl.DataFrame:
+    """Read the records of one kind of protocol header, such as "dns", from captures and logs.
+
+    `RECORD_SCHEMAS` has the kinds and their columns.
+    """
+    opened = inputs if isinstance(inputs, Inputs) else open_inputs(inputs)
+    opened.keep_only("flows", "not traffic with addresses and times")
+    records = pl.concat(batches_of(opened, kind))
+    opened.warn(or_any=True)
+    return records
+
+
+def batches_of(inputs: Inputs, kind: str) -> Iterator[pl.DataFrame]:
+    """The first is empty, so that there are columns even if the inputs have no such record."""
+    if kind not in RECORD_SCHEMAS:
+        raise InputError(f"{kind!r} is no kind of record; there are {', '.join(RECORD_SCHEMAS)}")
+    batches = (it.drop("input") for it in read_joined(inputs.sources, kind))
+    return chain([RECORD_SCHEMAS[kind].to_frame()], batches)
 
 
 def read_table(

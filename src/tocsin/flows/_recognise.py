@@ -4,20 +4,27 @@ import codecs
 import re
 from collections.abc import Collection
 from dataclasses import dataclass, replace
+from pathlib import PurePath
 from typing import Literal, TypeGuard
 
 from tocsin.flows._flow_reader import FlowReader, find_columns, lacking
 from tocsin.flows._formats.base import FlowFormat
+from tocsin.flows._formats.suricata import SURICATA
+from tocsin.flows._formats.zeek import OPEN_LOGS, ZEEK
+from tocsin.flows._formats.zeek_records import ZEEK_LOGS, log_name
 from tocsin.flows._headers import find_delimited, flow_format
 from tocsin.flows._layouts.arff import Arff
 from tocsin.flows._layouts.base import Layout, LineLayout
 from tocsin.flows._layouts.delimited import Delimited
 from tocsin.flows._layouts.json_text import JsonArray, JsonLines
 from tocsin.flows._layouts.xml_text import Xml
-from tocsin.flows._layouts.zeek_text import ZeekText
+from tocsin.flows._layouts.zeek_text import USUAL_COLUMNS, ZeekText
+from tocsin.flows._sifting import Sifted, SiftedEve, SiftedJson, SiftedText
 from tocsin.flows._streams import HEAD_BYTES, UnreadableError, UnrecognisedError, long_line
 from tocsin.flows._table_reader import TableReader, table_format
 from tocsin.flows.limits import MAX_LINE_BYTES
+from tocsin.flows.records import FLOWS
+from tocsin.flows.schema import OPEN_SENSOR
 
 UNKNOWN = "not a capture, a flow log or a table"
 _OTHER_FILES = {
@@ -75,8 +82,48 @@ def _whole_lines(head: bytes) -> list[str]:
     return lines
 
 
-def choose_reader(layout: Layout, request: Request) -> FlowReader | TableReader:
-    if isinstance(layout, ZeekText) and not layout.path.startswith("conn"):
+def choose_reader(
+    layout: Layout, request: Request, head: bytes = b"", name: str = ""
+) -> FlowReader | TableReader:
+    """Given the `head` of its text, a sensor's log gets a layout that is `Sifted`."""
+    head = head[: head.rfind(b"\n") + 1] or head
+    if request.prefer == "flows" and (sifted := _other_zeek_log(layout, head)):
+        reader = FlowReader(ZEEK, sifted.flows, None)
+        reader.layout = sifted
+        return reader
+    chosen = _reader_of(layout, request)
+    if isinstance(chosen, FlowReader) and has_record_lines(layout):
+        if chosen.sensor == SURICATA.sensor and isinstance(layout, JsonLines):
+            chosen.layout = SiftedEve(layout, head)
+        elif isinstance(layout, ZeekText):
+            chosen.layout = SiftedText(layout, head)
+        elif chosen.sensor == ZEEK.sensor and isinstance(layout, JsonLines):
+            found = find_columns(ZEEK, layout.names)
+            marks = [found[key] for key in ("state", "src_packets") if key in found]
+            chosen.layout = SiftedJson(layout, head, marks)
+    paths = f"{PurePath(name).name} {getattr(layout, 'path', '')}"
+    if isinstance(chosen, FlowReader) and chosen.sensor == "zeek" and re.search(OPEN_LOGS, paths):
+        chosen.sensor = OPEN_SENSOR
+    return chosen
+
+
+def _other_zeek_log(layout: Layout, head: bytes) -> Sifted | None:
+    """One that begins with records of headers, and may or may not go on to flows."""
+    sifted: Sifted
+    if isinstance(layout, ZeekText) and log_name(layout.path) != FLOWS:
+        sifted = SiftedText(ZeekText.of_flows(), head)
+    elif isinstance(layout, JsonLines) and has_record_lines(layout) and "ts" in layout.names:
+        if flow_format(layout.names):
+            return None
+        layout = JsonLines([dict.fromkeys([*layout.names, *USUAL_COLUMNS])])
+        sifted = SiftedJson(layout, head, ("conn_state", "orig_pkts"))
+    else:
+        return None
+    return sifted if sifted.at_first & {FLOWS, *ZEEK_LOGS} else None
+
+
+def _reader_of(layout: Layout, request: Request) -> FlowReader | TableReader:
+    if isinstance(layout, ZeekText) and log_name(layout.path) != FLOWS:
         raise UnrecognisedError(f"Zeek's {layout.path} log; flows are in the conn log")
     form = flow_format(layout.names)
     if form is not None and not _better_as_table(form, layout, request):

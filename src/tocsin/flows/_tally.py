@@ -19,9 +19,13 @@ def ignore(frame: pl.DataFrame, causes: pl.Expr, report: ReadReport) -> pl.DataF
     if found.null_count() == len(found):
         return frame
     for cause, count in found.drop_nulls().value_counts().sort("cause").iter_rows():
-        known = cause in report.ignored or len(report.ignored) < MAX_CAUSES
-        report.ignored[cause[:60] if known else "other"] += count
+        count_ignored(report, cause, count)
     return frame.filter(found.is_null())
+
+
+def count_ignored(report: ReadReport, cause: str, count: int) -> None:
+    known = cause in report.ignored or len(report.ignored) < MAX_CAUSES
+    report.ignored[cause[:60] if known else "other"] += count
 
 
 def reject(

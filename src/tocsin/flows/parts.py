@@ -17,9 +17,11 @@ from tocsin.flows._flow_reader import FlowReader
 from tocsin.flows._inputs import Inputs, open_inputs
 from tocsin.flows._layouts.parquet import Parquet
 from tocsin.flows._recognise import Request, has_record_lines
+from tocsin.flows._sifting import SiftedEve, SiftedText
 from tocsin.flows._sources import BrokenSource, RecordSource, Source
 from tocsin.flows._streams import BLOCK_BYTES, UnreadableError
 from tocsin.flows._tally import MAX_CAUSES, warn
+from tocsin.flows.records import FLOWS
 from tocsin.flows.report import ReadReport
 
 _PARQUET_SAVING = 4  # a flow takes about so many times fewer bytes than in a text log
@@ -75,6 +77,7 @@ class Part:
         if not (self.stretch and isinstance(source, RecordSource)):
             return Account(report)
         sound = not report.failure and source.reader.layout.names == source.first_names
+        sound &= not (isinstance(source.sifted, SiftedText) and source.sifted.has_turned)
         return Account(report, (source.reading.link_header, source.reading.clock.day_first), sound)
 
 
@@ -109,6 +112,7 @@ def _extend(total: ReadReport, part: ReadReport) -> None:
         warn(total, message)
     total.records += part.records
     total.flows += part.flows
+    total.headers += part.headers
     total.ignored.update(part.ignored)
     total.malformed.update(part.malformed)
     total.failure = part.failure
@@ -137,7 +141,10 @@ def divide(inputs: Inputs, size: int) -> list[Division]:
         divisions.append(Division(whole, parts if len(parts) > 1 else [whole]))
     if captures:
         divisions.append(Division(part(captures), list(map(part, _recordings(inputs, captures)))))
-    return sorted(divisions, key=lambda it: it.whole.places[0])
+    return sorted(
+        divisions,
+        key=lambda it: (inputs.sources[it.whole.places[0]].precedence, it.whole.places[0]),
+    )
 
 
 def _stretches(source: Source, size: int) -> list[tuple[int, int | None]]:
@@ -145,6 +152,8 @@ def _stretches(source: Source, size: int) -> list[tuple[int, int | None]]:
     stored = source._stored
     if not isinstance(reader, FlowReader) or reader.combines or stored.compressed:
         return []
+    if isinstance(reader.layout, SiftedEve) and reader.layout.at_first != {FLOWS}:
+        return []  # its requests and replies must be read in one go
     layout, length = reader.layout, stored.size or 0
     if isinstance(layout, Parquet) and isinstance(stored.path, Path):
         count = ceil(length * _PARQUET_SAVING / size)

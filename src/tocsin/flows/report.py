@@ -15,6 +15,7 @@ class ReadReport:
     unit: str = "rows"  # what a record is: rows or packets
     records: int = 0  # all that were met, used or not
     flows: int = 0  # flows or table rows produced
+    headers: int = 0  # records of protocol headers produced
     ignored: Counter[str] = field(default_factory=Counter)  # sound but no flow: ARP, a DNS event
     malformed: Counter[str] = field(default_factory=Counter)  # should have been readable
     warnings: list[str] = field(default_factory=list)

@@ -29,7 +29,14 @@ FLOW_SCHEMA = pl.Schema(
         "uid": pl.String(),  # the sensor's own id
         "sensor": pl.String(),  # the kind of sensor: capture, zeek, suricata, argus, ...
         "label": pl.String(),  # BENIGN, an attack's name, or null where unlabelled
+        "name": pl.String(),  # what the client called the server, in lower case
+        "name_basis": pl.String(),  # one of NAME_BASES
     }
 )
 
 BENIGN = "benign"
+OPEN_SENSOR = "zeek-open"  # the sensor of a view of a connection that has not ended
+
+# Why to believe a name: DNS gave this address for it, the client asked a proxy for it, or the
+# client only says so.
+RESOLVED, PROXIED, CLAIMED = NAME_BASES = ("dns", "proxy", "claim")

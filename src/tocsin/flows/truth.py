@@ -6,7 +6,7 @@
 import ipaddress
 import warnings
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any, Literal
@@ -19,6 +19,7 @@ from tocsin.flows._inputs import Inputs, Paths, path_names
 from tocsin.flows._sources import Source
 from tocsin.flows._truth_files import FIELDS, read_rules
 from tocsin.flows._truth_zones import in_utc, infer_offsets, parse_zone, single_connections
+from tocsin.flows.records import FLOWS, Batch
 from tocsin.flows.schema import BENIGN
 
 __all__ = ["Truth", "read_truth"]
@@ -173,9 +174,11 @@ class _Labelled(Source):
     def __init__(self, source: Source, truth: Truth) -> None:
         super().__init__(source.name, source._stored, source.report.format)
         self.report, self._source, self._truth = source.report, source, truth
+        self.precedence = source.precedence
 
-    def batches(self, *, statistics: bool = False) -> Iterator[pl.DataFrame]:
-        return map(self._truth._label, self._source.batches(statistics=statistics))
+    def read(self, kinds: Collection[str], *, statistics: bool = False) -> Iterator[Batch]:
+        for kind, rows in self._source.read(kinds, statistics=statistics):
+            yield Batch(kind, self._truth._label(rows) if kind == FLOWS else rows)
 
 
 def _sort_into_kinds(files: dict[str, pl.DataFrame]) -> list[pl.DataFrame]:

@@ -52,7 +52,8 @@ def _write_csv(frames: Iterator[pl.DataFrame], file: BinaryIO) -> None:
     for index, frame in enumerate(frames):
         # Without its zone a time is several times quicker to format.
         in_utc = pl.selectors.datetime(time_zone="*").dt.epoch("us").cast(pl.Datetime("us"))
-        frame = spreadsheet_safe(frame.with_columns(in_utc))
+        listed = pl.col(pl.List(pl.String)).list.join(" ")
+        frame = spreadsheet_safe(frame.with_columns(in_utc, listed))
         frame.write_csv(file, include_header=index == 0, datetime_format="%Y-%m-%dT%H:%M:%S%.6fZ")
 
 

@@ -40,10 +40,13 @@ def to_ecs(incident: fields.Record) -> dict[str, Any]:
         "rule": {"id": incident["family"], "name": title(incident), "ruleset": "Tocsin"},
         "source": {
             "ip": fields.sole_address(incident, "src"),
+            "domain": incident["src_name"],
             "port": fields.sole_source_port(incident),
         },
         "destination": {
             "ip": fields.sole_address(incident, "dst"),
+            "domain": incident["dst_name"],
+            "registered_domain": fields.registered_domain(incident),
             "port": fields.port(incident, "dst"),
         },
         "network": {
@@ -55,7 +58,10 @@ def to_ecs(incident: fields.Record) -> dict[str, Any]:
             "bytes": incident["bytes"],
             "community_id": hashes[0] if hashes else None,
         },
-        "related": {"ip": list(dict.fromkeys(map(str, related)))},
+        "related": {
+            "ip": list(dict.fromkeys(map(str, related))),
+            "hosts": fields.host_names(incident),
+        },
         "threat": found
         and {
             "framework": "MITRE ATT&CK",

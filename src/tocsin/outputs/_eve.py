@@ -24,7 +24,7 @@ _SIGNATURES = {
 _OWN_SIGNATURES = range(1_910_000, 2_000_000)
 _PLAIN_METADATA = (
     "revision", "status", "family", "signal", "severity", "score", "direction", "packets", "bytes",
-    "reasons", *fields.EXTENT,
+    "reasons", "src_name", "dst_name", *fields.EXTENT,
 )  # fmt: skip
 
 
@@ -69,8 +69,24 @@ def to_eve(incident: fields.Record) -> dict[str, Any]:
             "severity": _SEVERITIES[incident["severity"]],
             "metadata": {name: _strings(value) for name, value in metadata.items()},
         },
+        **_application(incident),
         "flow": {"start": _stamp(incident["first_seen"]), "end": _stamp(incident["last_seen"])},
     }
+
+
+def _application(incident: fields.Record) -> dict[str, Any]:
+    """The main name, where Suricata would have it for the service of the flows that bore it."""
+    for flow in incident["evidence"]:
+        if (name := flow["name"]) and [name] == incident["names"][:1]:
+            service = flow["service"] or ""
+            if "quic" in service:
+                return {"quic": {"sni": name}}
+            if "ssl" in service and "http" not in service:
+                return {"tls": {"sni": name}}
+            if "http" in service:
+                return {"http": {"hostname": name}}
+            return {"dns": {"queries": [{"rrname": name}]}}
+    return {}
 
 
 def _digest(text: str) -> int:

@@ -9,6 +9,7 @@ from typing import Any
 import polars as pl
 
 from tocsin.flows import PROTOCOL_NAMES
+from tocsin.flows.names import registrable_domain
 
 Record = Mapping[str, Any]  # a row of INCIDENT_SCHEMA or of EVIDENCE_SCHEMA
 Address = IPv4Address | IPv6Address
@@ -17,11 +18,12 @@ PORT_PROTOCOLS = ("tcp", "udp", "sctp")
 # How far an incident reaches. No SIEM schema has a place for these.
 EXTENT = (
     "flows", "sources", "destinations", "ports", "top_sources", "top_destinations", "top_ports",
+    "names",
 )  # fmt: skip
 _PROTOCOL_NUMBERS = {str(number): number for number in range(256)} | {
     name: number for number, name in PROTOCOL_NAMES.items()
 }
-_LISTS = ("top_sources", "top_destinations", "top_ports", "reasons", "evidence")
+_LISTS = ("top_sources", "top_destinations", "top_ports", "names", "reasons", "evidence")
 
 
 def records(incidents: pl.DataFrame) -> Iterator[dict[str, Any]]:
@@ -41,6 +43,16 @@ def address(text: str | None) -> Address | None:
 def sole_address(incident: Record, end: str) -> str | None:
     ip = address(incident[f"{end}_ip"])
     return str(ip) if ip else None
+
+
+def host_names(incident: Record) -> list[str]:
+    names = (incident["src_name"], incident["dst_name"], *incident["names"])
+    return list(dict.fromkeys(filter(None, names)))
+
+
+def registered_domain(incident: Record) -> str | None:
+    name = incident["dst_name"]
+    return registrable_domain(name) if name and "." in name and not address(name) else None
 
 
 def busiest(incident: Record, end: str) -> list[Address]:

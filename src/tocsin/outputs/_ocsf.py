@@ -84,8 +84,17 @@ def to_ocsf(incident: fields.Record) -> dict[str, Any]:
             }
             for end in ("src", "dst")
             for ip in fields.busiest(incident, end)
+        ]
+        + [
+            {
+                "name": "evidences.dst_endpoint.hostname",
+                "type_id": 1,
+                "type": "Hostname",
+                "value": it,
+            }
+            for it in incident["names"]
         ],
-        "evidences": [_evidence(flow, incident["direction"]) for flow in incident["evidence"]],
+        "evidences": [_evidence(flow, incident) for flow in incident["evidence"]],
         "unmapped": {
             **{name: incident[name] for name in ("revision", "direction", "packets", "bytes")},
             **{name: incident[name] for name in fields.EXTENT},
@@ -100,15 +109,17 @@ def _activity(incident: fields.Record) -> tuple[int, str]:
     return (2, "Update") if incident["revision"] > 1 else (1, "Create")
 
 
-def _evidence(flow: fields.Record, direction: str | None) -> dict[str, Any]:
+def _evidence(flow: fields.Record, incident: fields.Record) -> dict[str, Any]:
     evidence: dict[str, Any] = {"data": {name: flow[name] for name in _FLOW_DETAILS}}
     for end in ("src", "dst"):
         if ip := fields.address(flow[f"{end}_ip"]):
-            evidence[f"{end}_endpoint"] = {"ip": str(ip), "port": fields.port(flow, end)}
+            name = flow["name"] if end == "dst" and flow["name"] else incident[f"{end}_name"]
+            endpoint = {"ip": str(ip), "port": fields.port(flow, end), "hostname": name}
+            evidence[f"{end}_endpoint"] = endpoint
             evidence["connection_info"] = {
                 "uid": flow["uid"],
                 "community_uid": community_id(flow),
-                "direction_id": _DIRECTIONS.get(direction or "", 0),
+                "direction_id": _DIRECTIONS.get(incident["direction"] or "", 0),
                 "protocol_name": flow["proto"],
                 "protocol_num": fields.protocol_number(flow["proto"], ip.version),
                 "protocol_ver_id": ip.version,

@@ -1,5 +1,6 @@
 """A Wireshark display filter for an incident. No text from a log goes into it unparsed."""
 
+import re
 from collections.abc import Iterable
 
 from tocsin.outputs._fields import (
@@ -13,6 +14,7 @@ from tocsin.outputs._fields import (
 
 # Zeek's duration leaves out the acknowledgements and resets that trail a connection.
 _TRAILING_SECONDS = 5
+_NAME_FIELDS = ("tls.handshake.extensions_server_name", "http.host", "dns.qry.name")
 
 
 def wireshark_filter(incident: Record) -> str | None:
@@ -30,11 +32,23 @@ def wireshark_filter(incident: Record) -> str | None:
     if not ends[0]:
         return None
     terms = [*map(_any_address, ends), _service(incident)]
+    if names := _names(incident):  # so that it also shows the look-ups, and any further address
+        terms = [
+            _any_address(ends[0]),
+            f"(({' && '.join(filter(None, terms[1:])) or 'ip'}) || {names})",
+        ]
     if first := incident["first_seen"]:
         terms.append(f"frame.time_epoch >= {max(0, int(first.timestamp()))}")
     if last := incident["last_seen"]:
         terms.append(f"frame.time_epoch <= {max(0, int(last.timestamp())) + 1 + _TRAILING_SECONDS}")
     return " && ".join(filter(None, terms))
+
+
+def _names(incident: Record) -> str | None:
+    names = [f'"{it}"' for it in incident["names"] or () if re.fullmatch(r"[a-z0-9._-]+", it)]
+    if not (names and incident["dst_name"] and incident["src_ip"]):
+        return None
+    return " || ".join(_any_of(field, names) for field in _NAME_FIELDS)
 
 
 def _any_address(addresses: list[Address]) -> str:
@@ -59,6 +73,6 @@ def _service(incident: Record) -> str | None:
     return proto if proto in PORT_PROTOCOLS else None
 
 
-def _any_of(field: str, values: Iterable[Address | int]) -> str:
+def _any_of(field: str, values: Iterable[Address | int | str]) -> str:
     texts = list(map(str, values))
     return f"{field} == {texts[0]}" if len(texts) == 1 else f"{field} in {{{', '.join(texts)}}}"

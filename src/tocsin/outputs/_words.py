@@ -3,6 +3,7 @@
 from tocsin.outputs._fields import PORT_PROTOCOLS, Record, port
 from tocsin.wording import counted
 
+_LONGEST_NAME = 45
 _TITLES = {
     "scan": "Scan",
     "flood": "Flood",
@@ -19,11 +20,22 @@ def title(incident: Record) -> str:
 
 
 def source(incident: Record) -> str:
-    return incident["src_ip"] or _many(incident["sources"], "source")
+    return _named(incident["src_name"], incident["src_ip"] or _many(incident["sources"], "source"))
 
 
 def destination(incident: Record) -> str:
-    return incident["dst_ip"] or _many(incident["destinations"], "host")
+    return _named(
+        incident["dst_name"], incident["dst_ip"] or _many(incident["destinations"], "host")
+    )
+
+
+def _named(name: str | None, addresses: str) -> str:
+    return f"{shortened(name)} ({addresses})" if name and name != addresses else addresses
+
+
+def shortened(name: str) -> str:
+    """A long name keeps its end, which says whose it is."""
+    return name if len(name) <= _LONGEST_NAME else "..." + name[3 - _LONGEST_NAME :]
 
 
 def service(incident: Record) -> str:

@@ -69,11 +69,15 @@ def incident_lines(
 
 def _row(incident: dict[str, Any]) -> tuple[Any, ...]:
     status = "" if incident["status"] == "open" else f" ({incident['status']})"
+    leaves = incident["dst_name"] and incident["direction"] in ("outbound", "external")
     return (
         incident["severity"],
         incident["family"],
-        _words.source(incident),
-        _words.destination(incident),
+        # The reasons below give each end by both its name and its address.
+        _words.source(incident | {"src_name": None}),
+        _words.shortened(incident["dst_name"])
+        if leaves
+        else _words.destination(incident | {"dst_name": None}),
         _words.service(incident),
         _time(incident["first_seen"]),
         incident["id"] + status,
@@ -97,6 +101,7 @@ def incident_detail(incident: dict[str, Any]) -> Iterator[str]:
         "Flows": f"{incident['flows']:,}",
         "Top sources": ", ".join(incident["top_sources"]),
         "Top destinations": ", ".join(incident["top_destinations"]),
+        "Names": ", ".join(incident["names"]),
         "Wireshark filter": wireshark_filter(incident),
     }
     yield from aligned([(f"  {name}", fact) for name, fact in facts.items() if fact])
@@ -124,7 +129,7 @@ def _flow_row(flow: dict[str, Any]) -> tuple[Any, ...]:
     return (
         _time(flow["ts"]),
         end("src"),
-        end("dst"),
+        end("dst") + (f" ({flow['name']})" if flow["name"] else ""),
         "/".join(filter(None, (flow["proto"], flow["service"]))),
         flow["state"],
         flow["duration"] and f"{flow['duration']:.2f}",
@@ -153,7 +158,7 @@ def verdict_table(log: pl.DataFrame) -> list[str]:
             _time(it["given"]),
             it["verdict"] + (" (revoked)" if it["revoked"] else ""),
             f"{it['suppressed']:,}",
-            "; ".join(it["scopes"]) or it["summary"],
+            ("; ".join(it["scopes"]) or it["summary"]) + (f" ({it['note']})" if it["note"] else ""),
         )
         for it in log.to_dicts()
     ]

@@ -11,13 +11,14 @@ import polars as pl
 
 from tocsin.detection.findings import CLAIMS
 from tocsin.features.timeline import DAY
+from tocsin.flows.joining import GIVEN, LEASES
 from tocsin.frames import to_frame
 from tocsin.site.fingerprints import COUNTED, FLAGGED_FLOWS, UNTIMED_RECORDS
 from tocsin.site.store import Store, is_sound
-from tocsin.state.parts import Part, Parts, as_part
 from tocsin.state.seen import SEEN
-from tocsin.state.tables import Table
 from tocsin.state.traffic import TRAFFIC, UNTIMED_DAY
+from tocsin.storage.parts import Part, Parts, as_part
+from tocsin.storage.tables import Table
 
 # A day's state expires when the watermark is this many days past it, and it has been left alone
 # for so long on the wall clock. It takes both, so that no one sensor's clock can bring it about.
@@ -33,7 +34,9 @@ def _is_one_of(tables: Iterable[Table]) -> str:
 
 
 # These stay for the site's retention, and the others for as long as their day does.
-_IS_LASTING = _is_one_of((SEEN, OLD_CLAIMS, COUNTED, FLAGGED_FLOWS, UNTIMED_RECORDS))
+_IS_LASTING = _is_one_of((SEEN, OLD_CLAIMS, COUNTED, FLAGGED_FLOWS, UNTIMED_RECORDS, LEASES))
+
+_DAY = f"iif({_is_one_of([GIVEN])}, period / 24, period)"  # of a part
 
 
 class StoredParts:
@@ -134,7 +137,7 @@ class StoredParts:
         execute = self._store.execute
         renaming = "UPDATE parts SET name = ? WHERE name = ? AND period = ?"
         execute(renaming, OLD_CLAIMS.name, CLAIMS.name, day)
-        execute(f"DELETE FROM parts WHERE period = ? AND {tables}", day)
+        execute(f"DELETE FROM parts WHERE {_DAY} = ? AND {tables}", day)
         execute("UPDATE findings SET day = NULL WHERE day = ?", day)
         execute("UPDATE days SET flows = 0, lapses = lapses + 1 WHERE day = ?", day)
 

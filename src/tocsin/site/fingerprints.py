@@ -7,10 +7,10 @@ import polars as pl
 
 from tocsin.kernels.arrays import Keys, Mask
 from tocsin.kernels.groups import find, mix
-from tocsin.state.parts import Parts
 from tocsin.state.seen import Copies
-from tocsin.state.tables import Table
-from tocsin.state.traffic import by_day
+from tocsin.state.traffic import CHANNELS
+from tocsin.storage.parts import Parts
+from tocsin.storage.tables import Table
 
 UNTIMED_RECORDS = Table("untimed records")  # all that have been taken
 FLAGGED_FLOWS = Table("flagged flows")  # those that are counted for the model
@@ -18,13 +18,13 @@ COUNTED = Table("counted flows")  # those that the first release has in its inci
 
 
 def add(parts: Parts, table: Table, flows: pl.DataFrame) -> None:
-    for day, rows in by_day(flows.select("fingerprint", "time")):
+    for day, rows in CHANNELS.by_period(flows.select("fingerprint", "time")):
         parts.add(table, day, rows.select("fingerprint"))
 
 
 def holds(parts: Parts, table: Table, flows: pl.DataFrame) -> Mask:
     wanted, found = flows["fingerprint"].to_numpy(), np.zeros(len(flows), np.bool_)
-    for day, _ in by_day(flows.select("time")):
+    for day, _ in CHANNELS.by_period(flows.select("time")):
         for part in parts.frames(table, day):
             found |= find(wanted, part["fingerprint"].to_numpy()) >= 0
     return found

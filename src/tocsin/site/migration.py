@@ -64,6 +64,10 @@ _MEASURES = {
     **dict.fromkeys(("request-flood", "crowd-flood"), ("connections",)),
     **dict.fromkeys(("beacon", "peer-beacon", "inbound-beacon"), ("steady", "interval")),
 }
+_NO_TEXT = pl.lit(None, pl.String)
+_NAMELESS = {"name": _NO_TEXT, "name_basis": _NO_TEXT, "name_key": pl.lit(0, pl.UInt64)} | {
+    name: pl.lit(False) for name in ("vouched", "proxied")
+}
 _FRAMES = ("drift known", "drift window", "drift held", "drift queued", "progress")
 _TEXTS = ("settings", "drift counts", "bookmark logs", "bookmark finished files")
 
@@ -81,7 +85,7 @@ class _Migration:
         self._blobs: dict[str, Any] = dict(site.store.tuples("SELECT name, data FROM state"))
 
     def _frame(self, name: str, *, matters: bool = True) -> pl.DataFrame | None:
-        frame = frame_or_none(self._blobs.get(name))
+        frame = _with_names(frame_or_none(self._blobs.get(name)))
         if frame is None and name in self._blobs:
             self._store.note_damage(f"its {name}", matters=matters)
         return frame if frame is not None and len(frame) else None
@@ -146,6 +150,7 @@ class _Migration:
         table = pieces.with_columns(
             id=ids(pieces), key="piece", incident_key="incident", score="rank", explained_by=None,
             measures=pl.Series(measures), scope_family=_SCOPE_FAMILY,
+            source_host=None, destination_host=None, peer=None, proxied=False,
         )  # fmt: skip
         named = findings.entities.group_by("finding").agg(
             source=pl.col("name").filter(role="source").first(),
@@ -228,7 +233,7 @@ class _Migration:
             yield from ((day, counted) for day in days)
 
     def _move_incidents(self, pieces: pl.DataFrame | None, findings: pl.DataFrame) -> None:
-        """Their ids, statuses and revisions carry on. One that has no findings any more stays as it is."""
+        """Their ids, statuses and revisions carry on. One with no findings left stays as it is."""
         if (incidents := self._frame("incidents")) is None or pieces is None:
             return
         findings = findings.join(pieces, left_on="key", right_on="piece", suffix=" was")
@@ -238,7 +243,11 @@ class _Migration:
         incidents = incidents.join(keys.unique("id"), "id", "left")
         self._store.execute("DELETE FROM incidents")
         digest = pl.when(pl.col("id").is_in(pieces["id"].implode())).then(0)
-        INCIDENTS.write(self._store, incidents.with_columns(digest=digest))
+        sample = pl.element().struct.with_fields(name=_NO_TEXT, name_basis=_NO_TEXT)
+        evidence = pl.col("evidence").list.eval(sample)
+        INCIDENTS.write(
+            self._store, incidents.with_columns(digest=digest, names=[], evidence=evidence)
+        )
 
     def _move_notifications(self, table: incident_table.IncidentTable) -> None:
         """All that was in an incident when it was reported counts as reported."""
@@ -258,7 +267,15 @@ _SCOPE_FAMILY = pl.when(pl.col("scope_family").is_not_null()).then(
 )
 
 
+def _with_names(frame: pl.DataFrame | None) -> pl.DataFrame | None:
+    """Flows had none then."""
+    if frame is None or not {"ts", "src_ip"} <= set(frame.columns):
+        return frame
+    return frame.with_columns(**_NAMELESS)
+
+
 def _as_records(flows: pl.DataFrame) -> pl.DataFrame:
+    flows = flows.with_columns(**_NAMELESS)
     signal = pl.col("signal").cast(pl.String)
     flows = flows.with_columns(detector=pl.when(signal.is_in(list(DETECTORS))).then(signal))
     return flows.select(*RECORD_SCHEMA, r"^features$").cast(RECORD_SCHEMA)

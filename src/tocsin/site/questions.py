@@ -24,8 +24,8 @@ from tocsin.site.archive import StoredParts
 from tocsin.site.drift import HOST, queued_drift, traffic_kinds
 from tocsin.site.site import Site
 from tocsin.site.stored_findings import StoredFindings
-from tocsin.state.parts import Parts, joined
-from tocsin.state.traffic import CHANNELS, by_day
+from tocsin.state.traffic import CHANNELS
+from tocsin.storage.parts import Parts, joined
 
 QUESTION_FIELDS = ("id", *EVIDENCE_SCHEMA, "why", "host", "scope", "similar", "suggestion")
 
@@ -173,7 +173,7 @@ def presented(site: Site, chosen: pl.DataFrame, judge: Judge) -> pl.DataFrame:
 def _hosts(site: Site, chosen: pl.DataFrame) -> list[str]:
     """What each flow's two ends did on its day, while the site still has that day's state."""
     lines, parts = dict.fromkeys(chosen["id"], ""), Parts(StoredParts(site.store))
-    for day, flows in by_day(chosen):
+    for day, flows in CHANNELS.by_period(chosen):
         involved = pl.any_horizontal(
             pl.col(it).is_in(flows[it].implode()) for it in ("src_key", "dst_key")
         )

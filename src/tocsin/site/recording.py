@@ -105,6 +105,10 @@ class SitePipeline(Pipeline):
         if day in self._lapses and UNTIMED_DAY < day < max(self.parts.periods(CHANNELS)):
             self.stats["late"] += count
 
+    def _step_records(self, kind: str, records: pl.DataFrame) -> None:
+        super()._step_records(kind, records)
+        self._added.update(dict.fromkeys(self.changed_days, 0))  # so that they expire in time
+
     def _hands_over(self, day: int, later: int) -> bool:
         # A day that has expired and begun again would hand over a poorer past than the stored one.
         with_past = self.parts.periods(HOSTS) if day in self._lapses else [day]
@@ -154,6 +158,7 @@ class SitePipeline(Pipeline):
                 findings.put(day, found, self._basis(day))
             findings.forget(time.time() - retention)
             self._archive.save(self.parts)
+            self._archive.save(self.joiner.parts)
             self._archive.note_flows(self._added)
             if thorough or self._sample.has_grown:
                 self._sample.save(time.time() - retention)

@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import polars as pl
@@ -12,6 +12,7 @@ from tocsin.detection.record import RECORD_SCHEMA
 from tocsin.detection.signals import APPROVAL_SCHEMA, SCOPE
 from tocsin.errors import InputError
 from tocsin.features.fields import SERVICE, derive
+from tocsin.flows.names import IS_ADDRESS, parse_domain
 from tocsin.frames import to_bytes
 from tocsin.site import incident_table, questions
 from tocsin.site.notifications import news_between
@@ -92,10 +93,13 @@ class Review:
     def interpret(self, text: str | None) -> str | None:
         return interpret(text, self.families, self._judge.model.about.benign_label)
 
-    def answer(self, subject: str, text: str | None) -> int | None:
+    def answer(
+        self, subject: str, text: str | None, *, domains: Sequence[str] = (), note: str = ""
+    ) -> int | None:
         """Give a verdict on a question or an incident, by id. Returns its number if new.
 
         A question that gets no answer is not asked again, though it can still be answered.
+        Where a scope names a peer, the verdict also covers all names in the `domains`.
         """
         verdict = self.interpret(text)
         subject = subject.strip().lower()
@@ -122,11 +126,14 @@ class Review:
             subject, summary = incident["id"], incident["reasons"][0]
             scopes = self.site.findings(subject)
             records = self._evidence(scopes)
-        scopes = self.site.covered(scopes)
+        scopes = _widened(self.site.covered(scopes), domains)
         with self.site.store.transaction():
             self.site.store.execute("UPDATE questions SET skipped = NULL WHERE id = ?", subject)
             self._batch = self._batch or self.site.verdicts.next_batch()
-            return self.site.verdicts.add(self._batch, subject, verdict, summary, records, scopes)
+            number = self.site.verdicts.add(self._batch, subject, verdict, summary, records, scopes)
+            if note:
+                self.site.verdicts.annotate(subject, number, note)
+            return number
 
     def _evidence(self, findings: pl.DataFrame) -> pl.DataFrame:
         if findings.is_empty():
@@ -176,6 +183,16 @@ def verdict_log(site: Site) -> pl.DataFrame:
     held = site.findings().group_by(number="approval").agg(suppressed=pl.sum("flows"))
     log = site.verdicts.history().join(held, "number", "left", maintain_order="left")
     return log.with_columns(pl.col("suppressed").fill_null(0))
+
+
+def _widened(scopes: pl.DataFrame, domains: Sequence[str]) -> pl.DataFrame:
+    named = scopes.filter(~pl.col("scope_destination").str.contains(IS_ADDRESS))
+    if domains and named.is_empty():
+        raise InputError("a verdict takes domains only where its scope names a peer by its name")
+    wider = (
+        named.with_columns(scope_destination=pl.lit(f"*.{parse_domain(it)}")) for it in domains
+    )
+    return pl.concat([scopes, *wider]).unique(maintain_order=True)
 
 
 def _as_stored(flows: pl.DataFrame) -> pl.DataFrame:

@@ -69,6 +69,8 @@ STATEMENTS = (
     VERDICTS,
     "CREATE TABLE questions (id TEXT PRIMARY KEY, scopes TEXT NOT NULL, skipped REAL, "
     "record BLOB NOT NULL)",
+    "CREATE TABLE notes (subject TEXT NOT NULL, verdict INTEGER, given REAL NOT NULL, "
+    "text TEXT NOT NULL) STRICT",
     "CREATE TABLE blobs (name TEXT PRIMARY KEY, checksum INTEGER NOT NULL, data BLOB NOT NULL)",
     "CREATE TABLE parts (number INTEGER PRIMARY KEY, name TEXT NOT NULL, version INTEGER NOT NULL, "
     "period INTEGER NOT NULL, rows INTEGER NOT NULL, first REAL, last REAL, written REAL NOT NULL, "

@@ -52,6 +52,7 @@ class Site:
         broken = rows.filter(
             pl.min_horizontal(pl.col("reasons", "evidence").list.len()) == 0, pl.col("digest") != 0
         )
+        rows = rows.with_columns(pl.col("names").fill_null([]))
         if len(broken):  # damaged, so have the next run describe them again
             INCIDENTS.write(self.store, broken.select("id", digest=0))
         return by_urgency(rows.select(*INCIDENT_SCHEMA))

@@ -32,7 +32,7 @@ def is_sound(data: object, checksum: int) -> bool:
 
 
 class Store:
-    """One connection, for the thread that opened it. `damage` lists what could not be read."""
+    """One connection, which other threads may only read. `damage` lists what could not be read."""
 
     def __init__(self, folder: str | Path, *, create: bool = False) -> None:
         self.folder = Path(folder)
@@ -196,7 +196,7 @@ def frame_or_none(data: object) -> pl.DataFrame | None:
 
 
 def _connect(path: Path) -> sqlite3.Connection:
-    database = sqlite3.connect(path, timeout=TIMEOUT, isolation_level=None)
+    database = sqlite3.connect(path, timeout=TIMEOUT, isolation_level=None, check_same_thread=False)
     # With FULL, a power cut could bring back the deleted journal, which would undo the commit.
     database.execute("PRAGMA synchronous = EXTRA")
     database.execute("PRAGMA fullfsync = ON")  # on macOS, fsync alone does not reach the disk

@@ -18,7 +18,7 @@ from tocsin.frames import to_bytes
 from tocsin.site.store import Store, frame_or_none
 
 ATTACK = "attack"
-MAX_NAME = 60
+MAX_NAME, MAX_NOTE = 60, 2000
 
 Scope = tuple[str, str | None, str | None, str | None]
 
@@ -45,6 +45,7 @@ VERDICT_SCHEMA = pl.Schema(
         "summary": pl.String(),
         "scopes": pl.List(pl.String()),
         "revoked": pl.Boolean(),
+        "note": pl.String(),
     }
 )
 
@@ -109,6 +110,14 @@ class Verdicts:
                 *(batch, time.time(), subject, verdict, summary, scope_rows, to_bytes(records)),
             )[0][0]
 
+    def annotate(self, subject: str, number: int | None, note: str) -> None:
+        if len(note) > MAX_NOTE:
+            raise InputError(f"a note must be at most {MAX_NOTE:,} characters")
+        text = note.encode(errors="replace").decode()
+        self._store.execute(
+            "INSERT INTO notes VALUES (?, ?, ?, ?)", subject, number, time.time(), text
+        )
+
     def revoke(self, numbers: Iterable[int]) -> None:
         with self._store.transaction():
             for number in numbers:
@@ -127,13 +136,15 @@ class Verdicts:
     def history(self) -> pl.DataFrame:
         rows = self._store.execute(
             "SELECT number, batch, CAST(given * 1000 AS INTEGER), subject, verdict, summary, "
-            "scopes, revoked FROM verdicts ORDER BY number"
+            "scopes, revoked, (SELECT group_concat(text, '; ') FROM notes WHERE verdict = number) "
+            "FROM verdicts ORDER BY number"
         )
         listed = [
             (
                 *row[:6],
                 [*map(describe_scope, self._scopes(row[0], row[6], row[7]))],
                 row[7] is not None,
+                row[8],
             )
             for row in rows
         ]

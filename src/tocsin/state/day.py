@@ -19,10 +19,10 @@ from tocsin.kernels.groups import Index, find
 from tocsin.memory import release_free_memory
 from tocsin.state import placement
 from tocsin.state.budget import within_budget
-from tocsin.state.parts import ALWAYS, Parts, Span, joined
 from tocsin.state.placement import LOCAL_NETWORKS
-from tocsin.state.tables import ANY_BIT, Table
 from tocsin.state.traffic import ACTIVITY, CHANNELS, FLAGGED, SAMPLES, TICK, TIMINGS
+from tocsin.storage.parts import ALWAYS, Parts, Span, joined
+from tocsin.storage.tables import ANY_BIT, Table
 
 PAST = 30 * DAY  # how long hosts' past is remembered
 
@@ -92,6 +92,8 @@ class Day:
             return
         rows = rows.with_columns(pl.lit(False).alias(name) for name in flags if name not in rows)
         self.channels = Timeline(rows)
+        if "name_key" not in rows:
+            self.channels["name_key"] = np.zeros(len(rows), np.uint64)
         if infer:
             self.remember(LOCAL_NETWORKS, placement.infer_local(self.channels, self.start))
         self.local = self.recall(LOCAL_NETWORKS).filter(infer)

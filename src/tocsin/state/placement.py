@@ -9,16 +9,27 @@ import polars as pl
 from tocsin.features import services
 from tocsin.features.fields import EXTERNAL, INBOUND, INTERNAL
 from tocsin.features.networks import is_ipv4
-from tocsin.features.timeline import DAY, DESTINATION, PAIR, SERVER, Timeline
+from tocsin.features.timeline import (
+    CHANNEL,
+    DAY,
+    DESTINATION,
+    PAIR,
+    PEER,
+    SERVER,
+    SOURCE,
+    Group,
+    Timeline,
+)
 from tocsin.kernels.arrays import Keys, Mask, Numbers
 from tocsin.kernels.groups import find, group_by
-from tocsin.state.tables import MOST, Table
+from tocsin.storage.tables import MOST, Table
 
 POPULAR = 6  # with this many clients, a destination is part of how the network runs
 # A sensor sees an outside host talk only to the few networks behind it, but its own to many.
 FAR_NETWORKS = 20
 HOSTS_OF_A_SUBNET = 2
 WINDOWS_CLIENTS = 3  # nobody offers Windows' services to this many hosts across the Internet
+THROWAWAY_NAMES = 12  # at one address, each used once
 PROBERS = 10  # so many sources, trying so many services, show that a host faces the Internet
 
 # `prefix` is as `Addresses.prefixes` gives it. With `whole`, it stands for its /24.
@@ -85,15 +96,38 @@ def as_networks(local: pl.DataFrame) -> list[str]:
 
 
 def place(channels: Timeline, local: pl.DataFrame) -> None:
-    """Add `direction`, `outsider`, and `popular_since`: when the destination became popular."""
+    """Add `direction`, `outsider`, `vouched` (whether the name is believed) and `peer_key`.
+
+    Also `popular_since`: when the peer became popular.
+    """
     from_local, to_local = channels["from_local"], channels["to_local"]
     if len(local):
         from_local = from_local | _within(channels["src_prefix"], local)
-        to_local = to_local | _within(channels["dst_prefix"], local)
+        to_local = to_local | _within(channels["dst_prefix"], local) & ~channels["proxied"]
         to_local |= from_local & channels["multicast"]
     channels["direction"] = 2 * from_local.astype(np.uint8) + to_local
     channels["outsider"] = _outsiders(channels)
-    channels["popular_since"] = _popular_since(channels)
+    channels["popular_since"] = _popular_since(channels, DESTINATION)
+    channels["vouched"] = vouched = _vouched(channels)
+    channels["peer_key"] = channels["dst_key"]
+    if vouched.any():
+        channels["peer_key"] = np.where(vouched, channels["name_key"], channels["dst_key"])
+        by_name = _popular_since(channels.where(vouched), PEER)
+        channels["popular_since"][vouched] = by_name
+
+
+def _vouched(channels: Timeline) -> Mask:
+    """Where DNS is in sight, a name that no answer bears out is only the client's word."""
+    named = channels["name_key"] != 0
+    if not named.any():
+        return named
+    if channels["resolved"].any():
+        named &= channels["resolved"] | channels["proxied"]
+    # A client that makes up a name for each connection is still talking to one peer.
+    rows = channels.where(named & ~channels["proxied"])
+    once = rows.overall(("name_key",), rows["flows"]) == 1
+    named[rows.places_in(channels)] = ~once | (rows.overall(CHANNEL, once) < THROWAWAY_NAMES)
+    return named
 
 
 def _within(prefixes: Keys, local: pl.DataFrame) -> Mask:
@@ -119,12 +153,12 @@ def _outsiders(channels: Timeline) -> Mask:
     return outsider
 
 
-def _popular_since(channels: Timeline) -> Numbers:
+def _popular_since(channels: Timeline, by: Group) -> Numbers:
     """A time, so that a beacon that has been found stays found when more hosts are infected."""
     leaving = channels.where(
         (channels["direction"] != INTERNAL) & ~channels["outsider"] & ~channels["housekeeping"]
-    ).crowded(DESTINATION, POPULAR)
-    pairs, destinations = leaving.groups(PAIR), leaving.groups(DESTINATION)
+    ).crowded(by, POPULAR)
+    pairs, destinations = leaving.groups((*by, *SOURCE)), leaving.groups(by)
     met, destination = pairs.reduced(np.minimum, leaving["time"]), destinations.of[pairs.first]
     clients = group_by(destination.astype(np.uint64))
     earliest = clients.lowest(met, depth=POPULAR)

@@ -11,8 +11,8 @@ from tocsin.features.fields import name_keys
 from tocsin.features.timeline import HOUR
 from tocsin.kernels.arrays import Keys, Labels, Mask
 from tocsin.kernels.groups import hash_texts, mix
-from tocsin.state.parts import Parts, joined
-from tocsin.state.tables import Table
+from tocsin.storage.parts import Parts, joined
+from tocsin.storage.tables import Table
 
 # Two sensors' clocks, and their ideas of a connection's first packet, differ by less than this.
 SENSOR_SKEW = 2.0

@@ -1,6 +1,6 @@
 """The tables that flows are added to, a day at a time by the flows' ends.
 
-A *series* is a channel's flows of one kind: those that agree in every yes-or-no field.
+A *series* is a channel's flows of one kind: those alike in name and every yes-or-no field.
 """
 
 import zlib
@@ -14,7 +14,7 @@ from tocsin.features.timeline import DAY, HOUR
 from tocsin.flows.schema import FLOW_SCHEMA
 from tocsin.kernels.arrays import Keys, Labels
 from tocsin.kernels.groups import mix
-from tocsin.state.tables import ANY_BIT, LEAST, MOST, SUM, Table, slots
+from tocsin.storage.tables import ANY_BIT, LEAST, MOST, SUM, Table, slots
 
 # Records without a time are given one on the day before 1970, which no detector reads.
 UNTIMED_DAY = -1
@@ -55,7 +55,7 @@ def series_keys(flows: pl.DataFrame, flags: Sequence[str]) -> Keys:
         for name in reversed(names):
             byte += byte + flows[name].to_numpy()
         kind += codes.take(byte)
-    return mix(flows["channel"], kind.astype(np.uint64))
+    return mix(flows["channel"] ^ flows["name_key"], kind.astype(np.uint64))
 
 
 @cache
@@ -65,15 +65,6 @@ def _codes(flags: tuple[str, ...]) -> list[tuple[tuple[str, ...], Labels]]:
     eights = [flags[at : at + 8] for at in range(0, len(flags), 8)]
     sums = (bits[:, : len(it)] @ [zlib.crc32(name.encode()) for name in it] for it in eights)
     return [(names, it.astype(np.uint32)) for names, it in zip(eights, sums, strict=True)]
-
-
-def by_day(flows: pl.DataFrame) -> Iterator[tuple[int, pl.DataFrame]]:
-    days = slots(flows["time"].to_numpy(), DAY).view(np.int64)
-    if len(days) and days.min() == days.max():
-        yield int(days[0]), flows
-    else:
-        for (day,), part in flows.group_by(pl.Series("day", days)):
-            yield day, part
 
 
 def rows_for(flows: pl.DataFrame, flags: Sequence[str]) -> Iterator[tuple[Table, pl.DataFrame]]:
@@ -99,7 +90,8 @@ def rows_for(flows: pl.DataFrame, flags: Sequence[str]) -> Iterator[tuple[Table,
     hours = np.uint32(1) << (slots(flows["time"].to_numpy(), HOUR).astype(np.int32) % 24).astype(
         np.uint32
     )
-    channels = flows.select("series", "time", *_ENDS, *flags, last="time", flows="weight")
+    named = ("name_key", "name") if flows["name"].null_count() < len(flows) else ()
+    channels = flows.select("series", "time", *_ENDS, *named, *flags, last="time", flows="weight")
     yield CHANNELS, CHANNELS.merged(channels.with_columns(hours=hours), added)
 
     lane = np.minimum(flows["fingerprint"].to_numpy() & _ONE_IN - 1, _LANES - 1)

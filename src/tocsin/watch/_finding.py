@@ -8,6 +8,8 @@ from pathlib import Path
 from stat import S_ISDIR, S_ISREG
 from typing import NamedTuple
 
+from tocsin.flows import ZEEK_LOG_NAMES as FOLLOWED
+
 # Between sweeps, only folders that have changed and this many newest files are looked at.
 SWEEP_SECONDS = 60
 _NEWEST = 200
@@ -67,7 +69,7 @@ class Finder:
         path = self._path
         if path.is_dir():
             self._walk(path, None)
-            folder, rotated = path, re.compile(r"conn\.")
+            folder, rotated = path, re.compile(rf"({'|'.join(FOLLOWED)})\.")
         else:
             # eve.json.1, eve.json-20260302.gz, conn.2026-03-02-09-00-00.log, conn.09:00:00-...
             stem = re.escape(path.name.partition(".")[0])

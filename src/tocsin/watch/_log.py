@@ -7,11 +7,10 @@ import zlib
 from dataclasses import astuple, dataclass, field
 from typing import Self
 
-import polars as pl
-
 from tocsin.errors import InputError
 from tocsin.features.fields import END
 from tocsin.flows import LineParser
+from tocsin.flows.records import FLOWS, KINDS, Batch
 from tocsin.watch._contents import BLOCK_BYTES, HEAD_BYTES, Contents, beginning, up_to_last_line
 from tocsin.watch._finding import Found, signature
 from tocsin.watch._stats import Stats
@@ -57,7 +56,7 @@ class Log:
         self.refusal: str | None = None  # why it is not a flow log
         self.drained = ""  # the file's signature when it last had nothing more to give
         self.retry_at = 0.0
-        self.clock = 0.0  # about the time of the flows that come next
+        self.clock = 0.0  # about the time of the flows that come next; with no flows, it stays 0
         self.contents: Contents | None = None
         self._bookmarks, self._stats = bookmarks, stats
         self._start, self._head, self._beginning = 0, b"", b""
@@ -110,8 +109,8 @@ class Log:
             self._rest(self.contents)
         return bool(self.key)
 
-    def read(self) -> pl.DataFrame | None:
-        """The flows in the next block of whole lines."""
+    def read(self) -> list[Batch] | None:
+        """The records in the next block of whole lines."""
         if not self.examine() or not (contents := self.contents):
             return None
         try:
@@ -157,7 +156,7 @@ class Log:
         path = self.found.path
         name = json.dumps([self.origin, path.name.partition(".")[0]])
         header = self._bookmarks.headers.get(name, "").encode("latin-1")
-        # Trying again on a longer head may help, but not at every write to Zeek's dns.log.
+        # Trying again on a longer head may help, but not at every write to Zeek's weird.log.
         if self._refused[0] == self._beginning and len(head) < 2 * self._refused[1]:
             return False
         self._head, self._borrowed, self.refusal = head, False, None
@@ -176,9 +175,9 @@ class Log:
 
     def _new_parser(self, offset: int, rows: int = 0) -> LineParser:
         midway = self._borrowed or offset > self._start
-        return LineParser(self.name, self._head, resume_at=rows if midway else None)
+        return LineParser(self.name, self._head, resume_at=rows if midway else None, kinds=KINDS)
 
-    def _read(self, contents: Contents) -> pl.DataFrame | None:
+    def _read(self, contents: Contents) -> list[Batch] | None:
         if self._read_before:
             self._rest(contents)
             return None
@@ -208,7 +207,7 @@ class Log:
             self._rest(contents)
         return flows
 
-    def _parse(self, lines: bytes, offset: int, position: Position) -> pl.DataFrame:
+    def _parse(self, lines: bytes, offset: int, position: Position) -> list[Batch]:
         if self._parser is None or self._parsed_to != offset:
             self._parser = self._new_parser(offset, position.rows)
         report = self._parser.report
@@ -216,7 +215,7 @@ class Log:
         self._stats.absorb(report, report.records - position.rows)
         position.rows = report.records
         self.clock = flows.select(END.median()).item() or self.clock
-        return flows
+        return [*self._parser.take_records(), Batch(FLOWS, flows)]
 
     def _diverged(self, contents: Contents, position: Position, *, shorter: bool) -> None:
         """The file begins like the log, but does not hold what was last read of it."""

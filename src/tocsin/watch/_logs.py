@@ -1,4 +1,7 @@
-"""Following all the logs among the inputs, through their rotations, oldest flows first."""
+"""Following all the logs among the inputs, through their rotations, oldest flows first.
+
+Logs of protocol headers go before all flows, which they may name.
+"""
 
 import json
 import os
@@ -7,12 +10,11 @@ from collections.abc import Collection
 from contextlib import closing, suppress
 from pathlib import Path
 
-import polars as pl
-
 from tocsin.detection.inputs import as_records
 from tocsin.errors import InputError
 from tocsin.features.timeline import DAY, HOUR, MINUTE
 from tocsin.flows import LineParser
+from tocsin.flows.records import FLOWS, Batch
 from tocsin.site.store import DATABASE, Store
 from tocsin.watch._contents import Contents, up_to_last_line
 from tocsin.watch._finding import SWEEP_SECONDS, Finder, Found, signature
@@ -40,6 +42,7 @@ class Logs:
         self._spared = {it.resolve() for it in spared}
         self._logs: dict[object, Log] = {}
         self._active: dict[Log, None] = {}  # open, or with more to read
+        self._with_flows: set[str] = set()
         self._refused: set[Path] = set()
         self._tidied = time.monotonic()
         for origin, finder in self._finders.items():
@@ -72,7 +75,7 @@ class Logs:
     def behind(self) -> bool:
         return any(log.ready for log in self._active)
 
-    def read(self) -> list[pl.DataFrame]:
+    def read(self) -> list[Batch]:
         """The records that have been added, up to about a batch."""
         self._discover()
         batches, count, deadline = [], 0, time.monotonic() + BATCH_SECONDS
@@ -80,10 +83,10 @@ class Logs:
             if not (ready := [log for log in self._active if log.ready]):
                 break
             log = min(ready, key=lambda it: it.clock)
-            if (flows := log.read()) is not None and len(flows):
-                batches.append(as_records(flows, log.name))
-                count += len(flows)
-                self._stats.heard[self._finders[log.origin].name] = time.monotonic()
+            if found := [it for it in log.read() or () if len(it.rows)]:
+                batches += [Batch(kind, as_records(rows, log.name)) for kind, rows in found]
+                count += sum(len(it.rows) for it in found)
+                self._note_heard(log.origin, has_flows=found[-1].kind == FLOWS)
             elif time.monotonic() > deadline:
                 break
             self._close_surplus()
@@ -91,6 +94,13 @@ class Logs:
         if time.monotonic() - self._tidied > SWEEP_SECONDS:
             self._tidy()
         return batches
+
+    def _note_heard(self, origin: str, *, has_flows: bool) -> None:
+        """Other records must not hide that an input's flows have stopped."""
+        if has_flows:
+            self._with_flows.add(origin)
+        if has_flows or origin not in self._with_flows:
+            self._stats.heard[self._finders[origin].name] = time.monotonic()
 
     def _discover(self) -> None:
         for log in self._active:

@@ -12,6 +12,7 @@ from tocsin.detection.inputs import as_records
 from tocsin.errors import InputError
 from tocsin.flows import LineParser, ReadReport, Stream, decompressed, is_capture
 from tocsin.flows.capture import Meter
+from tocsin.flows.records import FLOWS, KINDS, Batch
 from tocsin.watch._contents import BLOCK_BYTES, Contents, beginning, up_to_last_line
 from tocsin.watch._logs import BATCH_FLOWS, BATCH_SECONDS
 from tocsin.watch._stats import Stats
@@ -83,7 +84,7 @@ class Pipe:
     def behind(self) -> bool:
         return not self.ended and (len(self._buffer) > BLOCK_BYTES or self._buffer.spent)
 
-    def read(self) -> list[pl.DataFrame]:
+    def read(self) -> list[Batch]:
         deadline = time.monotonic() + BATCH_SECONDS
         while not self.ended and (piece := self._buffer.take()):
             if not self._feed(piece):
@@ -95,7 +96,7 @@ class Pipe:
             return self._end()
         return self._take(waited=len(self._buffer) == 0)
 
-    def stop(self) -> list[pl.DataFrame]:
+    def stop(self) -> list[Batch]:
         """Take what has arrived, and end the open flows, since none of it will come again."""
         if self.ended:
             return []
@@ -112,13 +113,13 @@ class Pipe:
                 self._format = _Packets(self.name, self._stats)
             elif beginning(piece) or len(piece) > BLOCK_BYTES:
                 self._format = _Lines(
-                    LineParser(self.name, up_to_last_line(piece) or piece), self._stats
+                    LineParser(self.name, up_to_last_line(piece) or piece, kinds=KINDS), self._stats
                 )
             else:
                 return True
         return self._format.feed(piece)
 
-    def _end(self) -> list[pl.DataFrame]:
+    def _end(self) -> list[Batch]:
         if self._format is None:
             self._feed(b"\n")
         if self._format is None:
@@ -131,19 +132,19 @@ class Pipe:
         self.ended = True
         return flows
 
-    def _take(self, *, waited: bool) -> list[pl.DataFrame]:
+    def _take(self, *, waited: bool) -> list[Batch]:
         if self.ended or self._format is None:
             return []
-        if (flows := self._format.take(waited=waited)).is_empty():
-            return []
-        self._stats.heard[self.name] = time.monotonic()
-        return [as_records(flows, self.name)]
+        batches = [it for it in self._format.take(waited=waited) if len(it.rows)]
+        if any(it.kind == FLOWS or not self._stats.flows for it in batches):
+            self._stats.heard[self.name] = time.monotonic()
+        return [Batch(kind, as_records(rows, self.name)) for kind, rows in batches]
 
 
 class _Packets:
     def __init__(self, name: str, stats: Stats) -> None:
         self._stats, self._report = stats, ReadReport(name)
-        self._meter = Meter()
+        self._meter = Meter(kinds=KINDS)
         self._meter.begin(self._report)
         self._packets = self._flows = self._evicted = 0
         self._fed = 0.0  # when the last packet came, by this machine's clock
@@ -162,16 +163,20 @@ class _Packets:
         self._meter.end()
         self._meter.flush()
 
-    def take(self, *, waited: bool) -> pl.DataFrame:
+    def take(self, *, waited: bool) -> list[Batch]:
         if waited and self._clock:  # on a quiet link no packet comes to move the meter's clock
             self._meter.expire(self._clock + time.monotonic() - self._fed)
-        flows = self._meter.take()
-        flows = flows.with_columns(row=pl.int_range(self._flows, self._flows + len(flows)))
+        batches = [batch for _, batch in self._meter.take_batches()]
+        for place, (kind, flows) in enumerate(batches):
+            if kind == FLOWS:
+                first, self._flows = self._flows, self._flows + len(flows)
+                batches[place] = Batch(
+                    kind, flows.with_columns(row=pl.int_range(first, self._flows))
+                )
         self._stats.absorb(self._report, self._report.records - self._packets)
         self._stats.evicted += self._meter.evicted - self._evicted
         self._packets, self._evicted = self._report.records, self._meter.evicted
-        self._flows += len(flows)
-        return flows
+        return batches
 
 
 class _Lines:
@@ -191,7 +196,7 @@ class _Lines:
         if self._text:
             self._text += b"\n"
 
-    def take(self, *, waited: bool) -> pl.DataFrame:
+    def take(self, *, waited: bool) -> list[Batch]:
         text, report = bytes(self._text), self._parser.report
         # The parser refuses a line that is too long, which is better than waiting for its end.
         lines = up_to_last_line(text) or (text if len(text) > BLOCK_BYTES else b"")
@@ -199,4 +204,4 @@ class _Lines:
         before = report.records
         flows = self._parser.parse(lines)
         self._stats.absorb(report, report.records - before)
-        return flows
+        return [*self._parser.take_records(), Batch(FLOWS, flows)]

@@ -12,8 +12,10 @@ from tocsin.detection.judge import Judge
 from tocsin.detection.pipeline import Pipeline
 from tocsin.detection.record import SEVERITIES
 from tocsin.errors import InputError
+from tocsin.features.fields import END
 from tocsin.features.timeline import HOUR, MINUTE
 from tocsin.flows import FLOW_SCHEMA
+from tocsin.flows.records import FLOWS, KINDS, Batch
 from tocsin.site import NOT_CLOSED, SitePipeline
 from tocsin.watch._health import Event, Health
 from tocsin.watch._logs import Logs
@@ -127,20 +129,23 @@ class Watcher:
     def close(self) -> None:
         self._logs.close()
 
-    def _add(self, batches: list[pl.DataFrame]) -> None:
-        if not batches:
+    def _add(self, batches: list[Batch]) -> None:
+        stats, timed = self.stats, []
+        for kind, rows in sorted(batches, key=lambda it: KINDS.index(it.kind)):
+            if untimed := rows["ts"].null_count():
+                stats.malformed += untimed
+                stats.last_fault = "a flow without a time, which only `detect` can judge"
+            if len(rows := rows.drop_nulls("ts")):
+                timed.append(Batch(kind, rows))
+        if not timed:
             return
-        records, stats = pl.concat(batches), self.stats
-        if untimed := records["ts"].null_count():
-            stats.malformed += untimed
-            stats.last_fault = "a flow without a time, which only `detect` can judge"
-            if (records := records.drop_nulls("ts")).is_empty():
-                return
-        self._pipeline.step(flows := self._pipeline.judge.enrich(records))
+        self._pipeline.add(timed)
         self._dirty = True
-        stats.flows += len(flows)
-        stats.pending += len(flows)
-        stats.lag = max(time.time() - flows["end"].to_numpy().max(), 0)
+        if flows := [rows.select(end=END) for kind, rows in timed if kind == FLOWS]:
+            ends = pl.concat(flows)["end"].to_numpy()
+            stats.flows += len(ends)
+            stats.pending += len(ends)
+            stats.lag = max(time.time() - ends.max(), 0)
 
     def _tell_of_drift(self) -> bool:
         notices, self._pipeline.notices = self._pipeline.notices, []

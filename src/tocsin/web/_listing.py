@@ -109,6 +109,7 @@ def _mentions(incidents: pl.DataFrame, word: str) -> pl.Expr:
         pl.format("{}/{}", "dst_port", "proto").fill_null(pl.col("proto")),
         pl.col("reasons").list.join(" "),
         HOSTS.list.join(" "),
+        pl.col("names").list.join(" "),
         separator=" ",
         ignore_nulls=True,
     )  # fmt: skip

@@ -13,7 +13,9 @@ def metered():
 
     def meter(capture, **options):
         report = ReadReport("test.pcap")
-        batches = [batch for _, batch in read_capture([(io.BytesIO(capture), report)], **options)]
+        batches = [
+            batch.rows for _, batch in read_capture([(io.BytesIO(capture), report)], **options)
+        ]
         flows = pl.concat(batches) if batches else FLOW_SCHEMA.to_frame()
         return flows.sort("ts", maintain_order=True), report
 

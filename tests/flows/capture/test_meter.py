@@ -30,7 +30,8 @@ def started(**options):
 
 def read_together(*captures, **options):
     streams = [(io.BytesIO(data), ReadReport(str(n))) for n, data in enumerate(captures)]
-    return list(read_capture(streams, **options)), [report for _, report in streams]
+    batches = [(report, batch.rows) for report, batch in read_capture(streams, **options)]
+    return batches, [report for _, report in streams]
 
 
 @pytest.mark.parametrize("write", [pcap, pcapng])
@@ -112,7 +113,7 @@ def test_a_cut_off_compressed_capture_is_a_warning():
     packed = gzip.compress(pcap(datagram(number, number) for number in range(2000)))
     report = ReadReport("cut.pcap.gz")
     with gzip.open(io.BytesIO(packed[: len(packed) // 2])) as stream:
-        flows = sum(len(flows) for _, flows in read_capture([(stream, report)]))
+        flows = sum(len(it.rows) for _, it in read_capture([(stream, report)]))
     assert 500 < flows < 1500
     assert "cut off" in report.warnings[0]
     assert not report.incomplete

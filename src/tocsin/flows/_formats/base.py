@@ -76,6 +76,30 @@ class FlowFormat:
     times_optional: bool = False  # whether a record without a time is sound
 
 
+class Converter:
+    """Turns a log's columns into those of its records, a batch at a time."""
+
+    def __init__(self, convert: Callable[[pl.DataFrame], pl.DataFrame]) -> None:
+        self._convert = convert
+
+    def __call__(self, rows: pl.DataFrame) -> pl.DataFrame:
+        return self._convert(rows)
+
+    def finish(self) -> pl.DataFrame:
+        """The records that it has held back."""
+        return pl.DataFrame()
+
+
+@dataclass(frozen=True)
+class RecordFormat:
+    """A sensor's log of protocol headers. The columns of either kind are times."""
+
+    kind: str
+    columns: dict[str, Column]
+    converter: Callable[[], Converter]  # one for each file
+    needs_ends: bool = True
+
+
 @dataclass(frozen=True)
 class TableFormat:
     """A family of benchmark tables, all of whose editions get the same column names."""

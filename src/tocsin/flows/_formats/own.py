@@ -3,6 +3,7 @@
 import polars as pl
 
 from tocsin.flows._formats.base import FlowFormat, Reading, either, number, text
+from tocsin.flows._tidy import as_name, printable
 from tocsin.flows._values import mapped
 from tocsin.flows.schema import FLOW_SCHEMA
 from tocsin.flows.spreadsheet import from_spreadsheet
@@ -10,10 +11,14 @@ from tocsin.flows.spreadsheet import from_spreadsheet
 
 def _convert(frame: pl.DataFrame, reading: Reading) -> pl.DataFrame:
     if reading.layout != "Parquet":
-        free_text = [name for name in ("service", "uid", "sensor", "label") if name in frame]
+        free_text = [
+            name for name in ("service", "uid", "sensor", "label", "name") if name in frame
+        ]
         frame = frame.with_columns(from_spreadsheet(frame[name]) for name in free_text)
         # A missing id comes as empty text once every cell has been quoted or padded.
         frame = frame.with_columns(pl.when(pl.col("uid").str.strip_chars() != "").then("uid"))
+        frame = frame.with_columns(pl.col("name", "name_basis").str.strip_chars().replace("", None))
+    frame = frame.with_columns(as_name(pl.lit(printable(frame["name"].cast(pl.String)))))
     sensors = mapped(frame["sensor"].cast(pl.String), lambda name: name.strip().lower())
     return frame.with_columns(sensors.fill_null("tocsin"))
 

@@ -5,12 +5,19 @@ import polars as pl
 from tocsin.flows._formats.base import FlowFormat, Reading, either, number, text
 from tocsin.flows._tally import ignore
 from tocsin.flows._values import mapped, protocol_name
+from tocsin.flows.schema import OPEN_SENSOR
+
+OPEN_LOGS = "open_conn|conn_long"
 
 
 def _convert(frame: pl.DataFrame, reading: Reading) -> pl.DataFrame:
     if frame["log"].null_count() < frame.height:  # several logs streamed into one file
-        other = ~pl.col("log").str.starts_with("conn")
+        other = ~pl.col("log").str.contains("^(open_)?conn")
         frame = ignore(frame, pl.when(other).then(pl.col("log") + " log record"), reading.report)
+        is_view = pl.col("log").str.contains(OPEN_LOGS)
+        frame = frame.with_columns(
+            sensor=pl.when(is_view).then(pl.lit(OPEN_SENSOR)).otherwise(pl.lit(ZEEK.sensor))
+        )
     if frame["ip_proto"].null_count() < frame.height:
         # Zeek 7.1 and later log other IP protocols, with ports of 0 and the number apart.
         other = pl.col("proto") == "unknown_transport"
@@ -47,7 +54,7 @@ ZEEK = FlowFormat(
         "dst_packets": number("resp_pkts"),
         "src_bytes": number("orig_ip_bytes"),
         "dst_bytes": number("resp_ip_bytes"),
-        "log": text("_path"),
+        "log": text("_path", "@stream"),
     },
     marks=("src_ip|dst_ip", "state|src_packets|src_payload"),
     required=("ts", "src_ip", "dst_ip", "src_port", "dst_port", "proto"),

@@ -80,9 +80,13 @@ class LineLayout(Layout):
 
     def frames(self, stream: Stream, report: ReadReport) -> Iterator[pl.DataFrame]:
         self.start(midway=stream.midway)
-        for block in whole_lines(stream.chunks()):
-            for part in _short_enough(block):
-                yield from self.parse(part, report)
+        for block in blocks(stream):
+            yield from self.parse(block, report)
+
+
+def blocks(stream: Stream) -> Iterator[bytes]:
+    for block in whole_lines(stream.chunks()):
+        yield from _short_enough(block)
 
 
 def _short_enough(block: bytes) -> Iterator[bytes]:

@@ -12,6 +12,11 @@ from tocsin.flows.report import ReadReport
 # IoT-23 joins its label columns to the last of Zeek's with three spaces.
 _SPACES = "   "
 _FIELDS = re.compile(r"\s*#fields(\W)(.*)", re.I)
+USUAL_COLUMNS = (
+    "ts", "uid", "id.orig_h", "id.orig_p", "id.resp_h", "id.resp_p", "proto", "service", "duration",
+    "orig_bytes", "resp_bytes", "conn_state", "local_orig", "local_resp", "orig_pkts",
+    "orig_ip_bytes", "resp_pkts", "resp_ip_bytes",
+)  # fmt: skip
 
 
 class ZeekText(Delimited):
@@ -35,6 +40,11 @@ class ZeekText(Delimited):
             if fields := _FIELDS.match(line):
                 return cls(fields, index + 1, lines[index + 1 :], path)
         return None
+
+    @classmethod
+    def of_flows(cls) -> "ZeekText":
+        """For a conn log that may follow another in its file: the columns that every one has."""
+        return cls(_FIELDS.match("\t".join(["#fields", *USUAL_COLUMNS])), 0, [], "conn")  # type: ignore[arg-type]
 
     def start(self, *, midway: bool = False) -> None:
         super().start(midway=midway)

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from tocsin.flows._values import PROTOCOL_NAMES
-from tocsin.flows.capture._layout import DATAGRAM, PORTLESS, SECOND, TCP, UDP, kernel, part
+from tocsin.flows.capture._layout import DATAGRAM, FLOW, PORTLESS, SECOND, TCP, UDP, kernel, part
 from tocsin.flows.capture._services import SERVICES
 from tocsin.flows.capture._statistics import statistics_frame
 from tocsin.flows.capture._table import Flows
@@ -37,11 +37,8 @@ def to_frame(ended: Flows, count: int) -> pl.DataFrame:
     )
     columns = {name: pl.Series(wide[row]) for row, name in enumerate(_COUNTS)}
     for side, name in enumerate(("src", "dst")):
-        ports = narrow[_SRC_PORT + side].view(np.int32)
-        columns[f"{name}_port"] = pl.Series(ports).scatter(np.flatnonzero(ports < 0), None)
-        # One long text, split by Polars, is far quicker than a Python string for each address.
-        lines = pl.Series([text[side, : lengths[side] - 1].tobytes()]).cast(pl.String)
-        columns[f"{name}_ip"] = lines.str.split("\n").explode()
+        columns[f"{name}_port"] = _ports(narrow[_SRC_PORT + side].view(np.int32))
+        columns[f"{name}_ip"] = lines(text[side, : lengths[side]])
     columns["ts"] = pl.Series(wide[_TS]).cast(FLOW_SCHEMA["ts"])
     columns["duration"] = pl.Series(wide[_DURATION] / SECOND)
     columns["proto"] = _PROTOCOLS.gather(narrow[_PROTOCOL])
@@ -57,6 +54,37 @@ def to_frame(ended: Flows, count: int) -> pl.DataFrame:
     return frame
 
 
+def ends_frame(time: np.ndarray, *ends: np.ndarray) -> pl.DataFrame:
+    """The time, addresses, ports and protocol of records, from the fields of ENDPOINTS."""
+    *halves, key = (np.array(it, np.int64) for it in ends)
+    columns = {"ts": pl.Series(time).cast(FLOW_SCHEMA["ts"])}
+    for side, name in enumerate(("src", "dst")):
+        text = np.empty(len(key) * _LONGEST_ADDRESS, np.uint8)
+        size = _write_addresses(text, *halves[2 * side : 2 * side + 2], np.zeros(0, FLOW))
+        ports = np.where(key & PORTLESS, -1, key >> 16 * (1 - side) & 0xFFFF).astype(np.int32)
+        columns |= {f"{name}_ip": lines(text[:size]), f"{name}_port": _ports(ports)}
+    return pl.DataFrame(columns | {"proto": _PROTOCOLS.gather(key >> 32 & 0xFF)})
+
+
+def lines(text: np.ndarray) -> pl.Series:
+    """One long text, split by Polars, is far quicker than a Python string for each line."""
+    return pl.Series([text[:-1].tobytes()]).cast(pl.String).str.split("\n").explode()
+
+
+def _ports(ports: np.ndarray) -> pl.Series:
+    return pl.Series(ports).scatter(np.flatnonzero(ports < 0), None)
+
+
+@kernel
+def _write_addresses(
+    text: np.ndarray, high: np.ndarray, low: np.ndarray, _stamp: np.ndarray
+) -> int:
+    size = 0
+    for row in range(len(high)):
+        size = write_address(text, size, high[row], low[row])
+    return size
+
+
 @part
 def _group(high: int, low: int, index: int) -> int:
     """One of the eight 16-bit groups of an IPv6 address."""
@@ -64,7 +92,7 @@ def _group(high: int, low: int, index: int) -> int:
 
 
 @part
-def _write_address(text: np.ndarray, at: int, high: int, low: int) -> int:
+def write_address(text: np.ndarray, at: int, high: int, low: int) -> int:
     """Write an address as RFC 5952 asks, and a newline. Returns the next free position."""
     if high == 0 and low >> 32 == 0xFFFF:
         for index in range(4):
@@ -118,7 +146,7 @@ def _transpose(
             wide[4 + column, row] = min(side.payload, side.span) if kind == TCP else side.payload
             port = flow.key >> (16 if is_first else 0) & 0xFFFF
             narrow[_SRC_PORT + column, row] = -1 if flow.key & (PORTLESS | DATAGRAM) else port
-            end = _write_address(
+            end = write_address(
                 dst_text if column else src_text,
                 dst_end if column else src_end,
                 flow.src_high if is_first else flow.dst_high,

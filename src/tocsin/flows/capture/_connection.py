@@ -155,6 +155,14 @@ def add_packet(
 
 
 @part
+def hand_on(flow: Record, own: Record, slot: int, side: int, packet: Record) -> None:
+    """Tell the next stage what it needs to know of a packet's flow."""
+    packet.slot, packet.flow, packet.service = slot, flow.number, flow.service
+    packet.side, packet.from_server = side, side != flow.opener
+    packet.seq -= own.first_seq + (0 if packet.flags & SYN else 1)
+
+
+@part
 def measure(figures: np.ndarray, slot: int, base: int, packet: Record) -> None:
     """Add a packet to the figures of its side, which start at column `base`."""
     count = figures[slot, base + COUNT] + 1

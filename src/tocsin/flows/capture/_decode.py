@@ -6,6 +6,7 @@ import numpy as np
 
 from tocsin.flows._formats.icmp import REPLIES_V4, REPLIES_V6
 from tocsin.flows.capture._layout import (
+    ARP_FRAME,
     DATAGRAM,
     HEAD,
     ICMP,
@@ -200,6 +201,8 @@ def _read_transport(
     packet.key = protocol << 32 | key
     packet.payload = max(packet.payload - header, 0)
     at += header
+    if header and key != PORTLESS and (protocol != TCP or packet.flags != NO_FLAGS):
+        packet.start, packet.end = at, end
     if end - at >= 8:
         packet.lead = _i64(data, at)
     while at < end < at + 8:  # a shorter payload, a byte at a time
@@ -257,7 +260,7 @@ def decode(
             continue
         at = frame.start + 0
         end, wire_end = at + frame.captured, at + frame.length
-        before, depth, datagram = count, 0, 0
+        before, depth, datagram, start = count, 0, 0, 0
         while True:  # a turn for each IP header, from the outermost in
             outcome, start = _find_ip(data, at, end, layer)
             if outcome != OK:
@@ -277,7 +280,7 @@ def decode(
 
             packet = packets[count]
             packet.time, packet.count, packet.flags, packet.role = frame.time, 1, NO_FLAGS, WHOLE
-            packet.lead = packet.seq = packet.ack = 0
+            packet.lead = packet.seq = packet.ack = packet.start = packet.slot = 0
             protocol, at, datagram, offset = _read_ip(data, start, end, wire_end, packet)
             if packet.size < 20:
                 outcome = BAD_IP
@@ -307,4 +310,9 @@ def decode(
         outcomes[outcome] += 1
         if outcome != OK:
             count = before
+        if outcome == ARP:
+            packet = packets[count]
+            packet.time, packet.role, packet.slot = frame.time, ARP_FRAME, 0
+            packet.start, packet.end = start, end
+            count += 1
     return count

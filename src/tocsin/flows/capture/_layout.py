@@ -1,6 +1,7 @@
 """What the meter's stages hand to each other, and how they are compiled."""
 
 import zlib
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -12,7 +13,7 @@ from numba.extending import intrinsic
 # Numba's cache notices a change to a kernel's own file or to the types of its arguments, and none
 # to what it uses from other files. So every kernel takes a record with a field of this name.
 SOURCE_STAMP = "source_{:x}".format(
-    zlib.crc32(b"".join(file.read_bytes() for file in sorted(Path(__file__).parent.glob("*.py"))))
+    zlib.crc32(b"".join(file.read_bytes() for file in sorted(Path(__file__).parent.rglob("*.py"))))
 )
 
 # Two habits keep the first run's compilation short. `+ 0` widens a narrow field to 64 bits, so that
@@ -25,6 +26,21 @@ kernel = njit(cache=True, nogil=True, **_OPTIONS)
 # A part of a kernel. Python never calls it, which saves compiling the glue for that.
 _NO_GLUE: dict[str, Any] = {"no_cpython_wrapper": True}
 part = njit(forceinline=True, **_OPTIONS, **_NO_GLUE)
+
+
+def routine(function: Callable[..., Any]) -> Any:
+    """A part that is too long, or is called from too many places, to be inlined.
+
+    It takes every integer as 64 bits. Numba would compile it anew for each constant and width.
+    """
+    dispatcher = njit(**_OPTIONS, **_NO_GLUE)(function)
+    template = dispatcher.get_call_template
+
+    def widened(argument: types.Type) -> types.Type:
+        return types.int64 if isinstance(argument, types.Integer) else types.unliteral(argument)
+
+    dispatcher.get_call_template = lambda given, named: template(tuple(map(widened, given)), named)
+    return dispatcher
 
 
 def _prefetch(_typing: Any, array: Any, row: Any) -> Any:
@@ -66,10 +82,12 @@ TUNNEL_HEAD = 2  # the same for a tunnel, whose inner header accounts for the wh
 TAIL = 3  # a later fragment
 TICK = 4  # no packet: time has passed
 FLUSH = 5  # no packet: end every flow
+ARP_FRAME = 6  # part of no flow
+DECRYPTED = 7  # no packet: the TLS hello that QUIC packets held
 
 NO_FLAGS = -1  # in place of TCP's flags, where its header is missing or bogus
 
-_ENDPOINTS = [(name, "i8") for name in ("src_high", "src_low", "dst_high", "dst_low", "key")]
+ENDPOINTS = [(name, "i8") for name in ("src_high", "src_low", "dst_high", "dst_low", "key")]
 
 FRAME = np.dtype(
     [
@@ -85,34 +103,44 @@ FRAME = np.dtype(
 
 PACKET = np.dtype(
     [
-        *_ENDPOINTS,
+        *ENDPOINTS,
         ("time", "i8"),
         ("lead", "i8"),  # the payload's first 8 bytes, big-endian, padded with zeros
         ("size", "i8"),  # with the IP header
         ("payload", "i8"),
         ("count", "i8"),  # 1, plus for a first fragment the later ones that came before it
-        ("seq", "u4"),
+        ("flow", "i8"),  # its flow's number
+        ("start", "i4"),  # where the payload is in the buffer, as far as it was captured
+        ("end", "i4"),
+        ("slot", "i4"),  # of its flow, if the payload is to be parsed, and else 0
+        ("side", "u1"),
+        ("from_server", "u1"),
+        ("service", "u1"),
+        ("seq", "u4"),  # once tracked, the payload's position in its stream
         ("ack", "u4"),
         ("bucket", "i4"),  # filled in by the table of flows
         ("flags", "i2"),
         ("role", "i2"),
-    ]
+    ],
+    align=True,
 )
 
 # `src` here sent the first packet, and is side 0. Slot 0 of a table of flows means "none".
 FLOW = np.dtype(
     [
-        *_ENDPOINTS,
+        *ENDPOINTS,
         ("first", "i8"),
         ("last", "i8"),
         ("deadline", "i8"),
         ("parent", "i8"),  # for a datagram, the key of its flow once that is known
+        ("number", "i8"),  # counts the flows that a meter has opened
         ("next", "i4"),  # its neighbours in its hash bucket
         ("previous", "i4"),
         ("bucket", "i4"),
         ("opener", "u1"),  # the side that opened the flow
         ("service", "u1"),
         ("closed", "u1"),  # its deadline is final
+        ("opaque", "u1"),  # no parser has any use for its payload
         ("credit", "u1"),  # how many more times eviction passes it over
         (SOURCE_STAMP, "u1"),
     ],

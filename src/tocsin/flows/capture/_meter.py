@@ -1,7 +1,7 @@
 """The meter: runs the stages over one capture after another, and keeps their accounts."""
 
 import secrets
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from itertools import groupby
 from typing import Any, BinaryIO
 
@@ -15,6 +15,7 @@ from tocsin.flows.capture._layout import FLOW, FLUSH, PACKET, SECOND, SIDE, TICK
 from tocsin.flows.capture._statistics import FIGURES, STATISTICS_SCHEMA
 from tocsin.flows.capture._table import CONTROL, MAX_DISORDER, WHEEL, Flows
 from tocsin.flows.capture._track import Rules, track
+from tocsin.flows.records import FLOWS, Batch
 from tocsin.flows.report import ReadReport
 from tocsin.flows.schema import FLOW_SCHEMA
 
@@ -42,9 +43,17 @@ class Meter:
 
     Flows stay open from one capture to the next, so rotated files give whole connections. The
     flows and their order do not depend on how the bytes were cut up.
+
+    Given `kinds` of record, it also parses payloads, and `take_batches` gives those records.
     """
 
-    def __init__(self, *, statistics: bool = False, max_open_flows: int = MAX_OPEN_FLOWS) -> None:
+    def __init__(
+        self,
+        *,
+        statistics: bool = False,
+        max_open_flows: int = MAX_OPEN_FLOWS,
+        kinds: Collection[str] = (),
+    ) -> None:
         if max_open_flows < 1:
             raise ValueError("max_open_flows must be at least 1")
         self.schema = pl.Schema({**FLOW_SCHEMA, **(STATISTICS_SCHEMA if statistics else {})})
@@ -62,7 +71,12 @@ class Meter:
         self._outcomes = np.zeros(len(_decode.OUTCOMES), np.int64)
         self._container: Container | None = None
         self._credited = ReadReport("")  # of the latest capture that held a packet
-        self._ready: list[tuple[ReadReport, pl.DataFrame]] = []
+        self._ready: list[tuple[ReadReport, Batch]] = []
+        self._dissector = None
+        if set(kinds) - {FLOWS}:
+            from tocsin.flows.capture._dissector import Dissector
+
+            self._dissector = Dissector(self._table.records, kinds)
 
     @property
     def clock(self) -> float:
@@ -80,8 +94,9 @@ class Meter:
 
     @property
     def waiting(self) -> int:
-        """How many flows have ended and not been taken."""
-        return int(self._control["ended"]) + sum(len(frame) for _, frame in self._ready)
+        """About how many flows have ended, or records have been made, and not been taken."""
+        records = self._dissector.waiting if self._dissector else 0
+        return int(self._control["ended"]) + records + sum(len(it.rows) for _, it in self._ready)
 
     def begin(self, report: ReadReport) -> None:
         """Start on a capture, whose file header comes next. `report` is kept up to date."""
@@ -140,15 +155,21 @@ class Meter:
 
     def take(self) -> pl.DataFrame:
         """The flows that have ended since the last call."""
-        frames = [frame for _, frame in self.take_by_capture()]
+        frames = [rows for _, (kind, rows) in self.take_batches() if kind == FLOWS]
         return pl.concat(frames) if frames else self.schema.to_frame()
 
-    def take_by_capture(self) -> list[tuple[ReadReport, pl.DataFrame]]:
-        """Like `take`, with the flows set apart by the capture during which they ended."""
+    def take_batches(self) -> list[tuple[ReadReport, Batch]]:
+        """Flows and records, each with the report of the capture during which they ended.
+
+        A record comes before its own flow, and a DNS answer before the flows that it led to.
+        """
         self._collect()
         ready, self._ready = self._ready, []
-        runs = (list(run) for _, run in groupby(ready, key=lambda item: id(item[0])))
-        return [(run[0][0], pl.concat(frame for _, frame in run)) for run in runs]
+        runs = (list(run) for _, run in groupby(ready, key=lambda it: (id(it[0]), it[1].kind)))
+        return [
+            (run[0][0], Batch(run[0][1].kind, pl.concat(batch.rows for _, batch in run)))
+            for run in runs
+        ]
 
     def _current(self) -> Container:
         if self._container is None:
@@ -168,7 +189,7 @@ class Meter:
             )
             if count and self._credited is not container.report:
                 self._hand_over(container.report, int(self._packets["time"][0]))
-            self._track(self._packets[:count])
+            self._track(self._packets[:count], container.data)
         self._account(container.report)
 
     def _account(self, report: ReadReport) -> None:
@@ -195,7 +216,7 @@ class Meter:
         signal["role"], signal["time"] = role, time
         self._track(signal)
 
-    def _track(self, packets: np.ndarray) -> None:
+    def _track(self, packets: np.ndarray, data: np.ndarray | None = None) -> None:
         """Run the packets through the table, emptying the buffer of ended flows when it fills."""
         state = (
             self._controls,
@@ -206,16 +227,23 @@ class Meter:
             self._rules,
             self._ended,
         )
-        while (taken := track(packets, *state)) < len(packets):
-            self._collect()
-            packets = packets[taken:]
+        while len(packets):
+            taken = track(packets, *state)
+            if self._dissector and data is not None:
+                self._dissector.feed(data, packets[:taken])
+            if len(packets := packets[taken:]):
+                self._collect()
 
     def _collect(self) -> None:
         """Empty the buffer of ended flows."""
         count, self._control["ended"] = int(self._control["ended"]), 0
+        if self._dissector:
+            for batch in self._dissector.take(self._ended.records["number"][:count].copy()):
+                self._credited.headers += len(batch.rows)
+                self._ready.append((self._credited, batch))
         if count:
             self._credited.flows += count
-            self._ready.append((self._credited, to_frame(self._ended, count)))
+            self._ready.append((self._credited, Batch(FLOWS, to_frame(self._ended, count))))
 
 
 def read_capture(
@@ -223,18 +251,19 @@ def read_capture(
     *,
     statistics: bool = False,
     batch_rows: int = _ENDED_AT_ONCE,
-) -> Iterator[tuple[ReadReport, pl.DataFrame]]:
+    kinds: Collection[str] = (),
+) -> Iterator[tuple[ReadReport, Batch]]:
     """Meter decompressed captures in turn, as one recording where their times follow on.
 
     Each batch comes with the report of the capture during which its flows ended, in the captures'
     order. A capture that cannot be read to its end has a `failure`, and the next one is read.
     """
-    meter = Meter(statistics=statistics)
+    meter = Meter(statistics=statistics, kinds=kinds)
 
-    def batches() -> Iterator[tuple[ReadReport, pl.DataFrame]]:
-        for report, frame in meter.take_by_capture():
-            for batch in frame.iter_slices(batch_rows):
-                yield report, batch
+    def batches() -> Iterator[tuple[ReadReport, Batch]]:
+        for report, (kind, rows) in meter.take_batches():
+            for piece in rows.iter_slices(batch_rows) if kind == FLOWS else [rows]:
+                yield report, Batch(kind, piece)
 
     for stream, report in streams:
         meter.begin(report)

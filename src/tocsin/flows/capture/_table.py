@@ -33,6 +33,7 @@ CONTROL = np.dtype(
             "draining",  # every flow is being ended
             "rewinds",
             "open",
+            "opened",
             "used",  # slots above this have never been touched
             "hand",  # where eviction looked last
             "evicted",
@@ -172,7 +173,8 @@ def open_flow(
     flow.dst_high, flow.dst_low = packet.dst_high, packet.dst_low
     flow.key = packet.key
     flow.first = flow.last = packet.time
-    flow.deadline = flow.parent = flow.service = flow.closed = 0
+    flow.deadline = flow.parent = flow.service = flow.closed = flow.opaque = 0
+    flow.number = control.opened = control.opened + 1
     flow.bucket, flow.previous, flow.next = packet.bucket, 0, buckets[packet.bucket]
     buckets[packet.bucket] = table.records[flow.next].previous = slot
     table.sides[2 * slot] = table.sides[2 * slot + 1] = table.sides[0]  # which stay blank

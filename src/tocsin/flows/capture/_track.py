@@ -10,11 +10,13 @@ from tocsin.flows.capture._connection import (
     add_packet,
     follow_tcp,
     guess_opener,
+    hand_on,
     is_reuse,
     measure,
     tcp_deadline,
 )
 from tocsin.flows.capture._layout import (
+    ARP_FRAME,
     DATAGRAM,
     HEAD,
     TAIL,
@@ -73,6 +75,9 @@ def track(
         coming = packets[min(index + _LOOKAHEAD, len(packets) - 1)]
         prefetch_flow(table, buckets[coming.bucket] + 0)
         slot = side = 0
+        if packet.role == ARP_FRAME:
+            index += 1
+            continue
         over = next_due(control, table, timers, packet)
         if not over and packet.role < TICK:
             slot, side = find(records, buckets, packet)
@@ -119,6 +124,8 @@ def track(
             if packet.key >> 32 == TCP:
                 timer = follow_tcp(flow, own, peer, side, packet, rules.transitions)
                 deadline = tcp_deadline(flow, own, timer, control.now, rules.ports)
+            if packet.payload and not flow.opaque and packet.start:
+                hand_on(flow, own, slot, side, packet)
         if is_new or deadline < flow.deadline:
             if not is_new:
                 unschedule(timers, slot)

@@ -1,6 +1,6 @@
 """Tables whose rows merge, so that it does not matter in which order or batches they came."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -9,6 +9,7 @@ import polars as pl
 from tocsin.kernels.arrays import Keys, Mask, Numbers
 from tocsin.kernels.groups import group_by, mix
 
+HOUR, DAY = 3600.0, 86400.0
 SUM, LEAST, MOST, ANY_BIT = np.add, np.minimum, np.maximum, np.bitwise_or
 
 
@@ -33,12 +34,21 @@ class Table:
     # If it is handed from day to day: its columns, and how long after `last` a row stays.
     schema: Mapping[str, type[pl.DataType]] | None = None
     lifetime: float = np.inf
+    period: float = DAY  # its rows are stored by stretches of so many seconds
     part_rows: int = 1 << 18  # stored parts are merged up to this size
     version: int = 1  # of the stored rows; raise it when a column changes its meaning
 
     def row_keys(self, keys: Keys, times: Numbers) -> Keys:
         """Name the rows in which these keys fall at these times."""
         return mix(keys, slots(times, self.slot)) if self.slot else keys
+
+    def by_period(self, rows: pl.DataFrame) -> Iterator[tuple[int, pl.DataFrame]]:
+        periods = slots(rows["time"].to_numpy(), self.period).view(np.int64)
+        if len(periods) and periods.min() == periods.max():
+            yield int(periods[0]), rows
+        else:
+            for (period,), part in rows.group_by(pl.Series("period", periods)):
+                yield period, part
 
     def merged(self, rows: pl.DataFrame, chosen: Mask | None = None) -> pl.DataFrame:
         """Merge all rows, or else the `chosen` ones and leave out the rest."""

@@ -17,7 +17,7 @@ import polars as pl
 
 from tocsin.files import temporary_folder
 from tocsin.frames import put_aside, to_bytes, to_frame
-from tocsin.state.tables import Table
+from tocsin.storage.tables import Table
 from tocsin.threads import side_by_side
 
 MEMORY_BYTES = 400 << 20  # of rows held in memory; beyond it they go to temporary files

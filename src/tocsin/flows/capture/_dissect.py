@@ -1,0 +1,88 @@
+"""The loop that takes packets' payloads to their parsers."""
+
+import numpy as np
+
+from tocsin.flows.capture._layout import ARP_FRAME, DECRYPTED, TCP, UDP, kernel
+from tocsin.flows.capture._reassembly import DONE, Streams, follow, stream_of
+from tocsin.flows.capture.protocols import arp, dns, framing, icmp, tls
+from tocsin.flows.capture.protocols.events import (
+    ARP,
+    DHCP,
+    DNS,
+    ECHO,
+    KERBEROS,
+    LONGEST_MESSAGE,
+    QUIC,
+    UNKNOWN,
+    Events,
+    has_room,
+)
+
+_BY_PORT = np.zeros(1 << 16, np.uint8)
+_BY_PORT[[53, 5353, 5355, 88, 67]] = DNS, DNS, DNS, KERBEROS, DHCP
+# After its id, on any port: recursion is desired, and there is one question and no answer.
+_DNS_MASK, _DNS_QUERY = 0xFFCF_FFFF_FFFF, 0x0100_0001_0000
+_SMALLEST_INITIAL = 1200  # bytes of a datagram with which a QUIC client begins
+_MOST_INITIALS = 8
+
+
+@kernel
+def dissect(
+    data: np.ndarray,
+    packets: np.ndarray,
+    flows: np.ndarray,
+    state: Streams,
+    events: Events,
+    wanted: int,
+) -> int:
+    """Parse tracked packets until the events are full. Returns how many were taken.
+
+    `wanted` has a bit for each protocol. A flow with no more to show is marked `opaque`.
+    """
+    for index in range(len(packets)):
+        packet = packets[index]
+        if not packet.slot and packet.role < ARP_FRAME:
+            continue
+        if not has_room(events):
+            return index
+        start, transport, opaque = packet.start + 0, packet.key >> 32 & 255, False
+        end = min(max(packet.end + 0, start), start + LONGEST_MESSAGE)
+        if packet.role == ARP_FRAME:
+            if wanted >> ARP & 1:
+                arp.parse(events, packet, data)
+        elif packet.role == DECRYPTED:
+            tls.parse(events, packet, data, start, end)
+        elif transport == TCP:
+            if not follow(events, state, packet, data, wanted):
+                return index
+            sides = state.sides[2 * packet.slot], state.sides[2 * packet.slot + 1]
+            opaque = sides[0].mode == DONE and sides[1].mode == DONE
+        elif transport == UDP:
+            protocol = _BY_PORT[packet.key & 0xFFFF] or _BY_PORT[packet.key >> 16 & 0xFFFF]
+            if not protocol:
+                stream = state.streams[stream_of(state, packet)]
+                if packet.lead & _DNS_MASK == _DNS_QUERY and not stream.messages:
+                    stream.protocol = DNS
+                protocol = stream.protocol or (
+                    QUIC if packet.lead < 0 else UNKNOWN
+                )  # a long header
+            if protocol == UNKNOWN or not wanted >> protocol & 1:
+                opaque = True
+            elif protocol == DNS:
+                dns.parse(events, packet, data, start, end, packet.payload)
+            elif protocol != QUIC:
+                framing.pass_on(events, packet, protocol, data, start, end, packet.payload)
+            else:
+                stream = state.streams[stream_of(state, packet)]
+                stream.messages += 1
+                opaque = stream.messages > 4 * _MOST_INITIALS
+                if packet.payload >= _SMALLEST_INITIAL and not packet.from_server:
+                    framing.pass_on(events, packet, protocol, data, start, end, packet.payload)
+        else:
+            stream = state.streams[stream_of(state, packet)]
+            stream.messages += 1
+            opaque = not wanted >> ECHO & 1 or stream.messages > icmp.MOST_ECHOES
+            opaque = opaque or not icmp.parse(events, packet, data)
+        if opaque and flows[packet.slot].number == packet.flow:
+            flows[packet.slot].opaque = 1
+    return len(packets)

@@ -1,0 +1,212 @@
+"""Completing flows and records from the records that came before them: above all, with names."""
+
+from collections.abc import Collection, Iterable, Iterator
+
+import numpy as np
+import polars as pl
+
+from tocsin.flows._open_connections import VIEWS, OpenConnections
+from tocsin.flows._sources import Source
+from tocsin.flows.names import IS_ADDRESS
+from tocsin.flows.records import CERTIFICATE, FLOWS, NAMING, Batch
+from tocsin.flows.schema import CLAIMED, PROXIED, RESOLVED
+from tocsin.frames import detached
+from tocsin.kernels.arrays import Keys, Numbers
+from tocsin.kernels.groups import hash_texts, mix
+from tocsin.storage.lookup import Lookup, changes
+from tocsin.storage.parts import Archive, Parts
+from tocsin.storage.tables import DAY, HOUR, Table
+
+_KEYED = {"key": pl.UInt64, "time": pl.Float64}
+# The names that clients gave, by connection.
+GIVEN = Table(
+    "given names", schema=_KEYED | {"name": pl.String, "proxied": pl.Boolean}, period=HOUR
+)
+# The names that were looked up, by the address in the answer, and by that with the client's.
+ANSWERS = Table("answers", schema=_KEYED | {"name": pl.String})
+# That DNS has given an address for a name, by both.
+ADDRESSES = Table("addresses", schema=_KEYED)
+CERTIFICATES = Table("certificates", schema={**_KEYED, **CERTIFICATE})
+LEASES = Table("leases", schema=_KEYED | {"host_name": pl.String})
+TABLES = (GIVEN, ANSWERS, ADDRESSES, CERTIFICATES, LEASES, VIEWS)
+
+_MEMORY_BYTES = 150 << 20
+_LONGEST_LEASE = 30 * DAY
+_ROUNDING = 1e-3  # seconds by which a flow's start and end may be off
+_DNS_PORT = 53  # anyone on the link can answer the other kinds
+
+
+def seconds(rows: pl.DataFrame) -> Numbers:
+    return rows["ts"].dt.epoch("us").fill_null(0).to_numpy() / 1e6
+
+
+class Joiner:
+    """Takes batches in the order of `records.KINDS`, as far as they belong to the same moment."""
+
+    def __init__(self, archive: Archive | None = None) -> None:
+        self.parts = Parts(archive, _MEMORY_BYTES)
+        self._given, self._answers, self._addresses, self._certificates, self._leases, views = (
+            Lookup(self.parts, table) for table in TABLES
+        )
+        self._open = OpenConnections(views)
+
+    def take(self, batch: Batch) -> Batch:
+        kind, rows = batch
+        if kind == FLOWS and "features" not in rows:
+            rows = self._named(self._open.take(rows))
+        elif kind == "dns":
+            self._note_answers(rows)
+        elif kind == "http":
+            self._note_given(rows.with_columns(name="host"))
+        elif kind == "tls":
+            self._note_given(rows.with_columns(name="server_name", proxied=False))
+            rows = self._with_certificates(rows)
+        elif kind == "x509":
+            self._certificates.add(_keyed(rows, "certificate"))
+        elif kind == "dhcp":
+            self._leases.add(_keyed(rows.drop_nulls("host_name"), "src_ip"))
+        return Batch(kind, rows)
+
+    def still_open(self) -> pl.DataFrame:
+        """Flows for what connections that are still open have done since the last call."""
+        return self._named(self._open.flush())
+
+    def host_names(self, addresses: pl.Series, times: Numbers) -> pl.Series:
+        """By the last lease before each time, or else by the first that day."""
+        if not self._leases:
+            return pl.repeat(None, len(addresses), dtype=pl.String, eager=True)
+        keys = hash_texts(addresses)
+        before = self._leases.find(keys, times - _LONGEST_LEASE, times, last=True)
+        after = self._leases.find(keys, times, times // DAY * DAY + DAY - _ROUNDING, last=False)
+        return before["host_name"].fill_null(after["host_name"])
+
+    def _note_given(self, records: pl.DataFrame) -> None:
+        # To a proxy, an address is as good as a name: the flow does not show it.
+        records = records.filter(pl.col("proxied") | ~pl.col("name").str.contains(IS_ADDRESS))
+        if len(records := records.drop_nulls("name")):
+            rows = records.select(
+                "name", "proxied", key=_connections(records), time=seconds(records)
+            )
+            # A request to a proxy comes before the hello that it lets through, even in a tie.
+            time = pl.col("time") - pl.col("proxied") * _ROUNDING / 2
+            self._given.add(detached(rows.with_columns(time)))
+
+    def _note_answers(self, records: pl.DataFrame) -> None:
+        records = records.filter(pl.col("answers").is_not_null(), dst_port=_DNS_PORT)
+        rows = pl.DataFrame(
+            {
+                "address": records["answers"],
+                "client": hash_texts(records["src_ip"]),
+                "asked": hash_texts(records["query"]),
+                "time": seconds(records),
+                "name": records["query"],
+            }
+        )
+        rows = rows.drop_nulls("name").explode("address")
+        if (rows := rows.filter(pl.col("address").str.contains(IS_ADDRESS))).is_empty():
+            return
+        address, asked = hash_texts(rows["address"]), rows["asked"].to_numpy()
+        rows, by_client = rows.select("time", "name"), mix(rows["client"], address)
+        for lookup, keys in (
+            (self._answers, address),
+            (self._answers, by_client),
+            (self._addresses, mix(asked, address)),
+        ):
+            lookup.add(detached(changes(rows.with_columns(key=keys), asked, DAY)))
+
+    def _named(self, flows: pl.DataFrame) -> pl.DataFrame:
+        if flows.is_empty() or not (self._given or self._answers):
+            return flows
+        start = seconds(flows)
+        end = start + flows["duration"].fill_null(0).to_numpy() + _ROUNDING
+        # Ports are used again, but a sensor's id is not.
+        by_id = flows["uid"].is_not_null().to_numpy()
+        since = start - np.where(by_id, HOUR, _ROUNDING)
+        until = np.where(by_id, start + HOUR, np.minimum(end, start + HOUR))
+        given = self._given.find(_connections(flows), since, until, last=False)
+        named = self.resolved(flows.select("src_ip", "dst_ip").hstack(given), start, end)
+        return flows.with_columns(
+            flows["name"].fill_null(named["name"]),
+            named["name_basis"].zip_with(flows["name"].is_null(), flows["name_basis"]),
+        )
+
+    def resolved(self, rows: pl.DataFrame, start: Numbers, end: Numbers) -> pl.DataFrame:
+        """The `name` and `name_basis` of rows with addresses, a given `name` and `proxied`.
+
+        An answer holds for the rest of its day and the next, as clients keep it beyond its TTL.
+        """
+        name, vouched = rows["name"], np.zeros(len(rows), np.bool_)
+        if self._answers:
+            address, since = hash_texts(rows["dst_ip"]), (start // DAY - 1) * DAY
+            at = np.flatnonzero(name.is_not_null().to_numpy())
+            keys = mix(hash_texts(name[at]), address[at])
+            found = self._addresses.find(keys, since[at], end[at], last=False)
+            vouched[at] = found["key"].is_not_null().to_numpy()
+            at = np.flatnonzero(name.is_null().to_numpy())
+            # Behind a resolver, only its own queries may be in sight.
+            anyones = self._answers.find(address[at], since[at], start[at], last=True)["name"]
+            at, anyones = at[anyones.is_not_null().to_numpy()], anyones.drop_nulls()
+            keys = mix(hash_texts(rows["src_ip"][at]), address[at])
+            own = self._answers.find(keys, since[at], start[at], last=True)["name"]
+            name, vouched[at] = name.clone().scatter(at, own.fill_null(anyones)), True
+        basis = np.where(vouched, 0, 2 - rows["proxied"].fill_null(False).to_numpy())
+        bases = pl.Series([RESOLVED, PROXIED, CLAIMED, None])
+        return pl.DataFrame(
+            {
+                "name": name,
+                "name_basis": bases.gather(np.where(name.is_null().to_numpy(), 3, basis)),
+            }
+        )
+
+    def _with_certificates(self, records: pl.DataFrame) -> pl.DataFrame:
+        """Zeek logs a certificate apart from its handshakes, and only once a day."""
+        if not self._certificates:
+            return records
+        time = seconds(records)
+        keys = hash_texts(records["certificate"])
+        found = self._certificates.find(keys, time - 2 * DAY, time + HOUR, last=True)
+        return records.with_columns(records[it].fill_null(found[it]) for it in CERTIFICATE)
+
+
+def _keyed(records: pl.DataFrame, by: str) -> pl.DataFrame:
+    records = records.drop_nulls(by)
+    return detached(records.with_columns(key=hash_texts(records[by]), time=seconds(records)))
+
+
+def _connections(rows: pl.DataFrame) -> Keys:
+    """By the sensor's id or, with none, by the two ends in either order."""
+    keys = hash_texts(rows["uid"])
+    if len(at := np.flatnonzero(keys == 0)):
+        rows = rows.select("src_ip", "dst_ip", "src_port", "dst_port")[at]
+        client, server = (
+            mix(hash_texts(rows[f"{end}_ip"]), rows[f"{end}_port"].fill_null(0).cast(pl.UInt64))
+            for end in ("src", "dst")
+        )
+        keys[at] = client + server
+    return keys
+
+
+def in_order(sources: Iterable[Source]) -> list[Source]:
+    """Those that may complete the others come first."""
+    return sorted(sources, key=lambda source: source.precedence)
+
+
+def needed_for(kind: str) -> Collection[str]:
+    return {FLOWS: NAMING, "tls": ("tls", "x509")}.get(kind, (kind,))
+
+
+def read_joined(
+    sources: Iterable[Source], kind: str = FLOWS, *, statistics: bool = False
+) -> Iterator[pl.DataFrame]:
+    """The records of one kind, completed from the others, each with its `input`."""
+    joiner = Joiner()
+    kinds = needed_for(kind)
+    for source in in_order(sources):
+        name = pl.lit(source.name, pl.Categorical)
+        for found, rows in source.read(kinds, statistics=statistics):
+            if source.kind == "flows" and len(kinds) > 1:
+                rows = joiner.take(Batch(found, rows.with_columns(input=name))).rows
+            if found == kind and len(rows):
+                yield rows.with_columns(input=name)
+    if len(rows := joiner.still_open()):
+        yield rows

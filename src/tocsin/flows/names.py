@@ -1,0 +1,42 @@
+"""Host names and their registrable domains."""
+
+import re
+from contextlib import suppress
+from functools import cache, lru_cache
+from typing import Any
+
+import polars as pl
+
+from tocsin.errors import InputError
+
+IS_ADDRESS = r"^\d+\.\d+\.\d+\.\d+$|^[0-9a-f]*:[0-9a-f.]*:[0-9a-f:.]*$"
+
+
+@cache
+def _suffix_list() -> Any:
+    from publicsuffixlist import PublicSuffixList
+
+    return PublicSuffixList()
+
+
+@lru_cache(maxsize=1 << 16)
+def registrable_domain(name: str) -> str:
+    """By the Public Suffix List, such as `example.co.uk`. A name that has none is its own."""
+    return _suffix_list().privatesuffix(name) or name
+
+
+def is_within(names: pl.Expr, domain: str) -> pl.Expr:
+    """Whether each name is the domain, or is below it."""
+    return ((names == domain) | names.str.ends_with(f".{domain}")).fill_null(False)
+
+
+def parse_domain(text: str) -> str:
+    """As names stand in records. `*.example.com` is the same as `example.com`."""
+    name = text.strip().removeprefix("*").strip(".")
+    with suppress(UnicodeError):
+        name = name.encode("idna").decode().lower()
+        if re.fullmatch(r"([\w-]+\.)+[a-z][\w-]+", name, re.ASCII):
+            return name
+    raise InputError(
+        f"{text!r} is not an address, a network such as 10.0.0.0/8 or a domain such as example.com"
+    )

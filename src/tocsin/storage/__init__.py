@@ -1,0 +1,1 @@
+"""Tables whose rows merge, and where those rows are kept."""
