@@ -5,7 +5,8 @@
 `office` is a synthetic day of a 660-host office. `real` is the labelled Zeek logs played many times
 over one day with addresses rewritten, so that more than half of it is attacks. Both are nearly in
 the order of their flows' ends, as sensors write them; `shuffled` is the office in no order at all.
-`ten days` is the office, day after day, for Tocsin alone. The logs are kept for the next run if
+`ten days` is the office, day after day, for Tocsin alone, and `folder` is the office with its DNS,
+TLS and HTTP logs. The logs are kept for the next run if
 `--folder` is given.
 """
 
@@ -22,7 +23,7 @@ from common import DATA, print_header, print_row, run
 from sklearn.ensemble import RandomForestClassifier
 
 from tocsin import read_flows
-from tocsin.demo import generate_office, write_zeek
+from tocsin.demo import generate_office, write_office, write_zeek
 from tocsin.features.fields import END
 
 FLOWS = 2_000_000
@@ -58,6 +59,9 @@ def replayed():
 
 
 def prepare(folder):
+    if not (folder / "folder").exists():
+        (folder / "folder").mkdir()
+        write_office(folder / "folder", hosts=660, seed=7)
     if (folder / "forest").exists():
         return
     write_zeek(replayed(), folder / "real")
@@ -78,6 +82,8 @@ def commands(log, folder, scratch):
     detect = [*TOCSIN, "detect", folder / log]
     peer = [sys.executable, "-c", PEER, folder / log, folder / "forest"]
     found = {"tocsin detect": detect}
+    if log == "folder":
+        return found | {"tocsin detect on its conn.log": [*detect[:-1], folder / log / "conn.log"]}
     if log != "ten days":
         found["pandas and a default forest"] = [*peer, "1"]
         found["pandas and a forest on both cores"] = [*peer, "-1"]
@@ -97,7 +103,7 @@ def main():
         folder = options.folder or scratch
         prepare(folder)
         print_header("Log", "Tool", "Seconds", "CPU seconds", "Peak MB")
-        for log in ("office", "real", "shuffled", "ten days"):
+        for log in ("office", "real", "shuffled", "folder", "ten days"):
             tools = commands(log, folder, scratch)
             runs = {tool: [] for tool in tools}
             for _ in range(1 if log == "ten days" else options.runs):

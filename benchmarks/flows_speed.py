@@ -32,7 +32,7 @@ ADDRESS_ENDS = {b"\x08\x00": (28, 32), b"\x86\xdd": (36, 52)}
 NFSTREAM = """
 import sys
 from nfstream import NFStreamer
-NFStreamer(source=sys.argv[1], n_dissections=0).to_csv(sys.argv[2])
+NFStreamer(source=sys.argv[1]).to_csv(sys.argv[2])
 """
 
 

@@ -14,7 +14,7 @@ from tocsin.detection.model import Model
 from tocsin.detection.pipeline import Pipeline
 from tocsin.detection.settings import Settings
 from tocsin.flows import Inputs
-from tocsin.flows.records import FLOWS, KINDS, Batch
+from tocsin.flows.records import EVERYTHING, FLOWS, Batch
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class Detection:
         with cluster.scratch.writing() as put:
             model = put(pl.DataFrame({"model": [judge.model.to_bytes()]}))
         enrichment = _Enrichment(cluster.scratch, model, judge.settings, pipeline.scores_all)
-        self._reading = Reading(cluster, inputs, enrichment, KINDS)
+        self._reading = Reading(cluster, inputs, enrichment, EVERYTHING)
 
     def describe(self) -> str:
         return f"Read {self._reading.records:,} records, added {self._pipeline.stats['taken']:,}"

@@ -9,7 +9,7 @@ from tocsin.detection.model import Model
 from tocsin.errors import InputError
 from tocsin.flows import Inputs, Paths, Source, open_inputs
 from tocsin.flows.joining import in_order
-from tocsin.flows.records import KINDS, Batch
+from tocsin.flows.records import EVERYTHING, Batch
 from tocsin.flows.schema import FLOW_SCHEMA
 
 
@@ -27,7 +27,7 @@ def open_for(model: Model, paths: Paths) -> Inputs:
 def read_batches(sources: Iterable[Source], model: Model) -> Iterator[Batch]:
     """Flows, and before them the records of headers that may name them."""
     for source in in_order(sources):
-        for kind, rows in source.read(KINDS):
+        for kind, rows in source.read(EVERYTHING):
             yield Batch(kind, as_records(rows, source.name, model))
 
 

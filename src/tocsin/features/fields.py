@@ -98,7 +98,8 @@ def _add_keys(flows: pl.DataFrame, local: Sequence[str]) -> pl.DataFrame:
 
 def _name_fields(flows: pl.DataFrame) -> tuple[Keys, Mask, Mask]:
     if flows["name"].null_count() == len(flows):
-        return np.zeros(len(flows), np.uint64), *np.zeros((2, len(flows)), np.bool_)
+        none = np.zeros(len(flows), np.bool_)
+        return np.zeros(len(flows), np.uint64), none, none
     named, basis = flows["name"].is_not_null(), flows["name_basis"]
     resolved, proxied = ((named & basis.eq_missing(it)).to_numpy() for it in (RESOLVED, PROXIED))
     return hash_texts(flows["name"]), resolved, proxied

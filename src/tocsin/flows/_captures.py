@@ -40,7 +40,10 @@ class CaptureRun:
 
         index = self.sources.index(source)
         if self._in_turn != (index, kinds, statistics):
-            self._batches = read_capture(self._streams(index), statistics=statistics, kinds=kinds)
+            # A thread that waits on a pipe could not be interrupted.
+            ahead = all(it.rereadable for it in self.sources)
+            streams = self._streams(index)
+            self._batches = read_capture(streams, statistics=statistics, kinds=kinds, ahead=ahead)
             self._waiting = None
         self._in_turn = None  # in case the caller stops early
         while item := self._waiting or next(self._batches, None):

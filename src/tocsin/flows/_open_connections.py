@@ -52,5 +52,5 @@ class OpenConnections:
         given = given.select(pl.col(_TOTALS).fill_null(0))
         return flows.with_columns(
             *((flows[it] - given[it]).clip(0).cast(flows[it].dtype) for it in _TOTALS),
-            pl.col("ts") + pl.duration(microseconds=(given["duration"] * 1e6).cast(pl.Int64)),
+            pl.col("ts") + pl.duration(microseconds=pl.lit(given["duration"] * 1e6).cast(pl.Int64)),
         ).filter(grown)

@@ -14,7 +14,7 @@ from tocsin.flows._layouts.zeek_text import ZeekText
 from tocsin.flows._record_reader import RecordReader
 from tocsin.flows._streams import Stream
 from tocsin.flows._tally import count_ignored
-from tocsin.flows.records import FLOWS, KINDS, Batch
+from tocsin.flows.records import FLOWS, KINDS, NAMES, Batch
 from tocsin.flows.report import ReadReport
 
 _OTHER = "other"
@@ -84,13 +84,16 @@ class Sifted(LineLayout):
         """Read `count` records of another log, numbered from where the report stands."""
         first = report.records
         if log not in self._readers:
-            wanted = (it for it in self.formats.get(log, ()) if it.kind in self.kinds)
+            wanted = (it for it in self.formats.get(log, ()) if self._wants(it.kind))
             self._readers[log] = [RecordReader(it, self._layout_of(block)) for it in wanted]
         for place, reader in enumerate(self._readers[log]):
             self._ready += reader.read(block, ReadReport("") if place else report)
         if not self._readers[log]:
             count_ignored(report, f"{log} {self.noun}", count)
         report.records = first + count
+
+    def _wants(self, kind: str) -> bool:
+        return kind in self.kinds or (kind in ("tls", "http") and NAMES in self.kinds)
 
     def _layout_of(self, block: bytes) -> LineLayout:
         raise NotImplementedError

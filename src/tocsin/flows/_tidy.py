@@ -12,6 +12,7 @@ MAX_TEXT = 1024  # characters
 
 _UNPRINTABLE = re.compile("[^ -~]")
 _AUTHORITY = r"^(?:[A-Za-z]+://)(?:[^/?#]*@)?([^/?#]*)"
+_PORT = re.compile(r"^\[(.*)\].*$|^([^:]*):\d*$")
 # Checked on a request's target before its query string goes, with escapes as they are sent.
 _GAP = r"(?:\s|\+|%20|%09|%0a|/\*[ -~]*?\*/)+"
 _QUOTE, _SLASH, _DOTS = r"(?:'|%27)", r"(?:/|\\|%2f|%5c|%252f|%c0%af)", r"(?:\.|%2e|%252e){2}"
@@ -42,7 +43,9 @@ def tidied(kind: str, rows: pl.DataFrame) -> pl.DataFrame:
     rows = rows.with_columns(
         pl.lit(None, dtype).alias(name) for name, dtype in schema.items() if name not in rows
     )
-    texts = (it for it in rows.select(pl.col(pl.String)) if it.name not in ("src_ip", "dst_ip"))
+    texts = (
+        it for it in rows.select(pl.col(pl.String)) if it.name not in ("src_ip", "dst_ip", "proto")
+    )
     rows = rows.with_columns(map(printable, texts))
     if kind in _STEPS:
         rows = _STEPS[kind](rows)
@@ -71,35 +74,38 @@ def as_name(text: pl.Expr) -> pl.Expr:
     return text.str.to_lowercase().str.strip_suffix(".")
 
 
-def _http(rows: pl.DataFrame) -> pl.DataFrame:
-    target, connect = pl.col("target"), pl.col("method") == "CONNECT"
+def with_host(requests: pl.DataFrame) -> pl.DataFrame:
+    """Take the `host` from the `target` where that has one, as it does if it is `proxied`."""
+    target, connect = pl.col("target"), pl.col("method").eq_missing("CONNECT")
     absolute = pl.when(~target.str.starts_with("/")).then(target)
-    rows = rows.with_columns(authority=absolute.str.extract(_AUTHORITY))
+    requests = requests.with_columns(authority=absolute.str.extract(_AUTHORITY))
     host = pl.when(connect).then(target).otherwise(pl.coalesce("authority", "host"))
-    host = host.str.replace(r"^.*@", "").str.replace(r"^\[(.*)\].*$|^([^:]*):\d*$", "$1$2")
-    local = pl.when(pl.col("authority").is_null()).then(target)
-    local = local.otherwise(target.str.replace(_AUTHORITY, ""))
-    # Some servers put a session's id after a semicolon, and some clients leave out the `?`.
-    end = local.str.find(r"[?#;&]|=[^=/]")
-    injection = pl.coalesce(
-        pl.when(pl.col("suspect").str.contains(f"(?i-u){pattern}")).then(pl.lit(name))
-        for name, pattern in _INJECTIONS.items()
-    )
+    requests = requests.with_columns(host=host, proxied=connect | pl.col("authority").is_not_null())
+    return requests.with_columns(mapped(requests["host"], _bare_host))
+
+
+def _bare_host(authority: str) -> str:
+    found = _PORT.sub(r"\1\2", authority.rpartition("@")[2])
+    return found.lower().removesuffix(".")[:MAX_TEXT]
+
+
+def _http(rows: pl.DataFrame) -> pl.DataFrame:
+    target, rows = pl.col("target"), with_host(rows)
+    local = pl.when(pl.col("method") == "CONNECT").then(None).otherwise(target)
+    if rows["authority"].null_count() < len(rows):
+        local = local.str.replace(_AUTHORITY, "")
     suspect = target.str.contains("(?i-u)" + "|".join(_INJECTIONS.values()))
-    return (
-        rows.lazy()
-        .with_columns(suspect=pl.when(suspect).then(target), local=local, end=end)
-        .with_columns(
-            host=as_name(host).str.head(MAX_TEXT),
-            path=pl.when(~connect.fill_null(False)).then(
-                pl.col("local").str.head(pl.col("end").fill_null(MAX_TEXT).clip(0, MAX_TEXT))
-            ),
-            query_size=pl.col("local").str.len_bytes()
-            - pl.coalesce("end", pl.col("local").str.len_bytes()),
-            injection=injection,
-            proxied=(connect | pl.col("authority").is_not_null()).fill_null(False),
-        )
-        .collect()
+    rows = rows.with_columns(local=local, suspect=pl.when(suspect).then(target))
+    # Some servers put a session's id after a semicolon, and some clients leave out the `?`.
+    size = pl.col("local").str.len_bytes()
+    rows = rows.with_columns(end=pl.col("local").str.find(r"[?#;&]|=[^=/]").fill_null(size))
+    return rows.with_columns(
+        path=pl.col("local").str.head(pl.col("end").clip(0, MAX_TEXT)),
+        query_size=size - pl.col("end"),
+        injection=pl.coalesce(
+            pl.when(pl.col("suspect").str.contains(f"(?i-u){pattern}")).then(pl.lit(name))
+            for name, pattern in _INJECTIONS.items()
+        ),
     )
 
 

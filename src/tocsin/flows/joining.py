@@ -7,11 +7,11 @@ import polars as pl
 
 from tocsin.flows._open_connections import VIEWS, OpenConnections
 from tocsin.flows._sources import Source
-from tocsin.flows.names import IS_ADDRESS
+from tocsin.flows.names import IS_ADDRESS, IS_NAME
 from tocsin.flows.records import CERTIFICATE, FLOWS, NAMING, Batch
 from tocsin.flows.schema import CLAIMED, PROXIED, RESOLVED
 from tocsin.frames import detached
-from tocsin.kernels.arrays import Keys, Numbers
+from tocsin.kernels.arrays import Numbers
 from tocsin.kernels.groups import hash_texts, mix
 from tocsin.storage.lookup import Lookup, changes
 from tocsin.storage.parts import Archive, Parts
@@ -32,7 +32,7 @@ TABLES = (GIVEN, ANSWERS, ADDRESSES, CERTIFICATES, LEASES, VIEWS)
 
 _MEMORY_BYTES = 150 << 20
 _LONGEST_LEASE = 30 * DAY
-_ROUNDING = 1e-3  # seconds by which a flow's start and end may be off
+_ROUNDING = 1e-3  # seconds
 _DNS_PORT = 53  # anyone on the link can answer the other kinds
 
 
@@ -81,15 +81,15 @@ class Joiner:
         return before["host_name"].fill_null(after["host_name"])
 
     def _note_given(self, records: pl.DataFrame) -> None:
-        # To a proxy, an address is as good as a name: the flow does not show it.
-        records = records.filter(pl.col("proxied") | ~pl.col("name").str.contains(IS_ADDRESS))
-        if len(records := records.drop_nulls("name")):
-            rows = records.select(
-                "name", "proxied", key=_connections(records), time=seconds(records)
-            )
-            # A request to a proxy comes before the hello that it lets through, even in a tie.
-            time = pl.col("time") - pl.col("proxied") * _ROUNDING / 2
-            self._given.add(detached(rows.with_columns(time)))
+        """A capture's records have no id, and its flows come with these names."""
+        rows = records.select("name", "proxied", "uid", "ts").filter(
+            IS_NAME, pl.col("uid").is_not_null()
+        )
+        # A request to a proxy comes before the hello that it lets through, even in a tie.
+        time = seconds(rows) - rows["proxied"].to_numpy() * _ROUNDING
+        self._given.add(
+            detached(rows.select("name", "proxied", key=hash_texts(rows["uid"]), time=time))
+        )
 
     def _note_answers(self, records: pl.DataFrame) -> None:
         records = records.filter(pl.col("answers").is_not_null(), dst_port=_DNS_PORT)
@@ -117,45 +117,42 @@ class Joiner:
     def _named(self, flows: pl.DataFrame) -> pl.DataFrame:
         if flows.is_empty() or not (self._given or self._answers):
             return flows
-        start = seconds(flows)
-        end = start + flows["duration"].fill_null(0).to_numpy() + _ROUNDING
-        # Ports are used again, but a sensor's id is not.
-        by_id = flows["uid"].is_not_null().to_numpy()
-        since = start - np.where(by_id, HOUR, _ROUNDING)
-        until = np.where(by_id, start + HOUR, np.minimum(end, start + HOUR))
-        given = self._given.find(_connections(flows), since, until, last=False)
-        named = self.resolved(flows.select("src_ip", "dst_ip").hstack(given), start, end)
-        return flows.with_columns(
-            flows["name"].fill_null(named["name"]),
-            named["name_basis"].zip_with(flows["name"].is_null(), flows["name_basis"]),
-        )
+        if self._given:
+            start = seconds(flows)
+            given = self._given.find(
+                hash_texts(flows["uid"]), start - HOUR, start + HOUR, last=False
+            )
+            basis = given["proxied"].replace_strict({True: PROXIED, False: CLAIMED})
+            flows = flows.with_columns(
+                given["name"].fill_null(flows["name"]),
+                name_basis=basis.fill_null(flows["name_basis"].cast(pl.String)),
+            )
+        return self.resolved(flows)
 
-    def resolved(self, rows: pl.DataFrame, start: Numbers, end: Numbers) -> pl.DataFrame:
-        """The `name` and `name_basis` of rows with addresses, a given `name` and `proxied`.
+    def resolved(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """Check each `name` against DNS, and name the other rows by the answer that led to them.
 
         An answer holds for the rest of its day and the next, as clients keep it beyond its TTL.
         """
-        name, vouched = rows["name"], np.zeros(len(rows), np.bool_)
-        if self._answers:
-            address, since = hash_texts(rows["dst_ip"]), (start // DAY - 1) * DAY
-            at = np.flatnonzero(name.is_not_null().to_numpy())
-            keys = mix(hash_texts(name[at]), address[at])
-            found = self._addresses.find(keys, since[at], end[at], last=False)
-            vouched[at] = found["key"].is_not_null().to_numpy()
-            at = np.flatnonzero(name.is_null().to_numpy())
-            # Behind a resolver, only its own queries may be in sight.
-            anyones = self._answers.find(address[at], since[at], start[at], last=True)["name"]
-            at, anyones = at[anyones.is_not_null().to_numpy()], anyones.drop_nulls()
-            keys = mix(hash_texts(rows["src_ip"][at]), address[at])
-            own = self._answers.find(keys, since[at], start[at], last=True)["name"]
-            name, vouched[at] = name.clone().scatter(at, own.fill_null(anyones)), True
-        basis = np.where(vouched, 0, 2 - rows["proxied"].fill_null(False).to_numpy())
-        bases = pl.Series([RESOLVED, PROXIED, CLAIMED, None])
-        return pl.DataFrame(
-            {
-                "name": name,
-                "name_basis": bases.gather(np.where(name.is_null().to_numpy(), 3, basis)),
-            }
+        if not self._answers:
+            return rows
+        start, address = seconds(rows), hash_texts(rows["dst_ip"])
+        end = start + (rows["duration"].fill_null(0).to_numpy() if "duration" in rows else 0)
+        since, is_named = (np.floor(start / DAY) - 1) * DAY, rows["name"].is_not_null().to_numpy()
+        named, others = np.flatnonzero(is_named), np.flatnonzero(~is_named)
+        keys = mix(hash_texts(rows["name"][named]), address[named])
+        at, _ = self._addresses.find_some(keys, since[named], end[named], last=False)
+        vouched = named[at]
+        # Behind a resolver, only its own queries may be in sight.
+        at, anyones = self._answers.find_some(
+            address[others], since[others], start[others], last=True
+        )
+        led = others[at]
+        keys = mix(hash_texts(rows["src_ip"][led]), address[led])
+        own = self._answers.find(keys, since[led], start[led], last=True)["name"]
+        return rows.with_columns(
+            rows["name"].clone().scatter(led, own.fill_null(anyones["name"])),
+            rows["name_basis"].cast(pl.String).clone().scatter(np.r_[vouched, led], RESOLVED),
         )
 
     def _with_certificates(self, records: pl.DataFrame) -> pl.DataFrame:
@@ -171,19 +168,6 @@ class Joiner:
 def _keyed(records: pl.DataFrame, by: str) -> pl.DataFrame:
     records = records.drop_nulls(by)
     return detached(records.with_columns(key=hash_texts(records[by]), time=seconds(records)))
-
-
-def _connections(rows: pl.DataFrame) -> Keys:
-    """By the sensor's id or, with none, by the two ends in either order."""
-    keys = hash_texts(rows["uid"])
-    if len(at := np.flatnonzero(keys == 0)):
-        rows = rows.select("src_ip", "dst_ip", "src_port", "dst_port")[at]
-        client, server = (
-            mix(hash_texts(rows[f"{end}_ip"]), rows[f"{end}_port"].fill_null(0).cast(pl.UInt64))
-            for end in ("src", "dst")
-        )
-        keys[at] = client + server
-    return keys
 
 
 def in_order(sources: Iterable[Source]) -> list[Source]:

@@ -10,6 +10,8 @@ import polars as pl
 from tocsin.errors import InputError
 
 IS_ADDRESS = r"^\d+\.\d+\.\d+\.\d+$|^[0-9a-f]*:[0-9a-f.]*:[0-9a-f:.]*$"
+# Of rows with a `name`. To a proxy an address is as good as one, since the flow does not show it.
+IS_NAME = (pl.col("name") != "") & (pl.col("proxied") | ~pl.col("name").str.contains(IS_ADDRESS))
 
 
 @cache

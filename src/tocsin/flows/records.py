@@ -83,7 +83,11 @@ _FIELDS: dict[str, dict[str, pl.DataType]] = {
 # Where records arrive together, they are taken in this order: each may complete a later one.
 RECORD_SCHEMAS = {kind: pl.Schema(ENDS | fields) for kind, fields in _FIELDS.items()}
 KINDS = (*RECORD_SCHEMAS, FLOWS)
-NAMING = frozenset({"dns", "tls", "http", FLOWS})  # all that it takes to name flows
+# Asked for beside the kinds, it has a capture's flows come with the names that their clients gave,
+# and a log give the records that have those.
+NAMES = "names"
+NAMING = frozenset({NAMES, "dns", FLOWS})  # all that it takes to name flows
+EVERYTHING = frozenset({NAMES, *KINDS})
 
 
 class Batch(NamedTuple):

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from tocsin.kernels.arrays import Keys, Labels, Numbers, read_only
 from tocsin.kernels.compiling import kernel
@@ -16,7 +17,7 @@ _IDLE_SEARCHES = 8  # after which a period leaves memory
 
 class _Run(NamedTuple):
     rows: pl.DataFrame
-    index: Index  # of the distinct keys
+    keys: Index  # the distinct ones
     starts: Labels  # where each key's rows begin in `order`
     order: Labels  # of the rows, by key and then by time
     times: Numbers  # in that order
@@ -52,14 +53,23 @@ class Lookup:
 
     def find(self, keys: Keys, since: Numbers, until: Numbers, *, last: bool) -> pl.DataFrame:
         """A row for each key, which is all null if there is none."""
-        found, best = [self._schema.to_frame()], np.full(len(keys), np.nan)
-        places, count = np.full(len(keys), -1), 0
-        first, final = since // self._table.period, until // self._table.period
+        at, rows = self.find_some(keys, since, until, last=last)
+        places = np.full(len(keys), -1)
+        places[at] = np.arange(len(at))
+        return rows.select(pl.all().gather(pl.Series(places).replace(-1, None)))
+
+    def find_some(
+        self, keys: Keys, since: Numbers, until: Numbers, *, last: bool
+    ) -> tuple[NDArray[np.intp], pl.DataFrame]:
+        """The places of the keys that have a row, in no order, and those rows."""
+        found: list[tuple[NDArray[np.intp], _Run, NDArray[np.intp]]] = []
+        best, finder = np.full(len(keys), np.nan), np.zeros(len(keys), np.int32)
+        first, final = (np.floor(it / self._table.period) for it in (since, until))
         lowest, highest = first.min(initial=np.inf), final.max(initial=-np.inf)
         for period in (it for it in self._parts.periods(self._table) if lowest <= it <= highest):
             asked = np.flatnonzero((first <= period) & (period <= final))
             for run in self._runs_of(period) if len(asked) else ():
-                groups = run.index.find(keys.take(asked))
+                groups = run.keys.find(keys.take(asked))
                 mine, groups = asked[groups >= 0], groups[groups >= 0]
                 at = _search(
                     groups, since[mine], until[mine], run.starts, read_only(run.times), last
@@ -68,12 +78,15 @@ class Lookup:
                 time = run.times.take(at)
                 better = ~(time < best[mine] if last else time >= best[mine])
                 mine = mine[better]
-                best[mine], places[mine] = time[better], count + np.arange(len(mine))
-                found.append(run.rows[run.order.take(at[better])])
-                count += len(mine)
+                best[mine], finder[mine] = time[better], len(found)
+                found.append((mine, run, at[better]))
         self._let_go_of_idle_periods()
-        rows = pl.concat(found, rechunk=True)
-        return rows.select(pl.all().gather(pl.Series(places).replace(-1, None)))
+        places, rows = [np.zeros(0, np.intp)], [self._schema.to_frame()]
+        for number, (mine, run, at) in enumerate(found):
+            stands = finder[mine] == number
+            places.append(mine[stands])
+            rows.append(run.rows[run.order.take(at[stands])])
+        return np.concatenate(places), pl.concat(rows, rechunk=True)
 
     def _runs_of(self, period: int) -> list[_Run]:
         """Runs of about the same length are merged, so that there are few."""
@@ -99,7 +112,7 @@ class Lookup:
 def changes(rows: pl.DataFrame, values: Keys, period: float) -> pl.DataFrame:
     """Leave out the rows that only repeat their key's last value in the same period."""
     run = _Run.of(rows)
-    values, periods = values.take(run.order), run.times // period
+    values, periods = values.take(run.order), np.floor(run.times / period)
     differs = np.r_[True, (values[1:] != values[:-1]) | (periods[1:] != periods[:-1])]
     differs[run.starts[:-1]] = True
     return rows[np.sort(run.order[differs])]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -32,7 +33,7 @@ class Table:
     merges: Mapping[str, np.ufunc] = field(default_factory=dict)
     earliest_by: tuple[str, ...] = ()
     # If it is handed from day to day: its columns, and how long after `last` a row stays.
-    schema: Mapping[str, type[pl.DataType]] | None = None
+    schema: Mapping[str, Any] | None = None
     lifetime: float = np.inf
     period: float = DAY  # its rows are stored by stretches of so many seconds
     part_rows: int = 1 << 18  # stored parts are merged up to this size

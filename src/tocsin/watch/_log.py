@@ -10,7 +10,7 @@ from typing import Self
 from tocsin.errors import InputError
 from tocsin.features.fields import END
 from tocsin.flows import LineParser
-from tocsin.flows.records import FLOWS, KINDS, Batch
+from tocsin.flows.records import EVERYTHING, FLOWS, Batch
 from tocsin.watch._contents import BLOCK_BYTES, HEAD_BYTES, Contents, beginning, up_to_last_line
 from tocsin.watch._finding import Found, signature
 from tocsin.watch._stats import Stats
@@ -175,7 +175,9 @@ class Log:
 
     def _new_parser(self, offset: int, rows: int = 0) -> LineParser:
         midway = self._borrowed or offset > self._start
-        return LineParser(self.name, self._head, resume_at=rows if midway else None, kinds=KINDS)
+        return LineParser(
+            self.name, self._head, resume_at=rows if midway else None, kinds=EVERYTHING
+        )
 
     def _read(self, contents: Contents) -> list[Batch] | None:
         if self._read_before:

@@ -12,7 +12,7 @@ from tocsin.detection.inputs import as_records
 from tocsin.errors import InputError
 from tocsin.flows import LineParser, ReadReport, Stream, decompressed, is_capture
 from tocsin.flows.capture import Meter
-from tocsin.flows.records import FLOWS, KINDS, Batch
+from tocsin.flows.records import EVERYTHING, FLOWS, Batch
 from tocsin.watch._contents import BLOCK_BYTES, Contents, beginning, up_to_last_line
 from tocsin.watch._logs import BATCH_FLOWS, BATCH_SECONDS
 from tocsin.watch._stats import Stats
@@ -113,7 +113,8 @@ class Pipe:
                 self._format = _Packets(self.name, self._stats)
             elif beginning(piece) or len(piece) > BLOCK_BYTES:
                 self._format = _Lines(
-                    LineParser(self.name, up_to_last_line(piece) or piece, kinds=KINDS), self._stats
+                    LineParser(self.name, up_to_last_line(piece) or piece, kinds=EVERYTHING),
+                    self._stats,
                 )
             else:
                 return True
@@ -144,7 +145,7 @@ class Pipe:
 class _Packets:
     def __init__(self, name: str, stats: Stats) -> None:
         self._stats, self._report = stats, ReadReport(name)
-        self._meter = Meter(kinds=KINDS)
+        self._meter = Meter(kinds=EVERYTHING)
         self._meter.begin(self._report)
         self._packets = self._flows = self._evicted = 0
         self._fed = 0.0  # when the last packet came, by this machine's clock

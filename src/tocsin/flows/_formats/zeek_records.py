@@ -39,7 +39,8 @@ def _items(column: str) -> pl.Expr:
 
 
 def _first(column: str) -> pl.Expr:
-    return pl.col(column).str.extract(r'^\[?"?([^",\]]+)').replace("(empty)", None)
+    first = pl.col(column).str.splitn(",", 2).struct[0].str.strip_chars('[]"')
+    return pl.when(first != "(empty)").then(first).alias(column)
 
 
 def _unescaped(column: str) -> pl.Expr:

@@ -5,7 +5,7 @@ Packets pass through five compiled stages, with plain arrays between them:
     _container  file bytes -> frames
     _decode     frames -> packets, through link headers and tunnels
     _track      packets -> flows, kept in _table and updated by _connection
-    _dissect    payloads -> events, by _reassembly and the protocols; _dissector makes records
+    _dissect    payloads -> events, by _reassembly and the protocols; _recorder makes records
     _columns    ended flows -> a DataFrame
 """
 

@@ -1,5 +1,7 @@
 """The loop that takes packets' payloads to their parsers."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from tocsin.flows.capture._layout import ARP_FRAME, DECRYPTED, TCP, UDP, kernel
@@ -13,6 +15,7 @@ from tocsin.flows.capture.protocols.events import (
     KERBEROS,
     LONGEST_MESSAGE,
     QUIC,
+    TLS,
     UNKNOWN,
     Events,
     has_room,
@@ -26,8 +29,50 @@ _SMALLEST_INITIAL = 1200  # bytes of a datagram with which a QUIC client begins
 _MOST_INITIALS = 8
 
 
+class Written(NamedTuple):
+    """A copy of the part of `Events` that was in use."""
+
+    rows: np.ndarray
+    text: np.ndarray
+    raw: bytes
+
+
+class Dissector:
+    """Parses the `wanted` protocols in the packets of a table of flows."""
+
+    def __init__(self, flows: np.ndarray, wanted: int) -> None:
+        self._events = Events.empty()
+        self._state = flows, Streams.empty(len(flows)), self._events, wanted
+        self._written: list[Written] = []
+
+    @property
+    def waiting(self) -> int:
+        """How many events have had to make room since the last `take`."""
+        return sum(len(it.rows) for it in self._written)
+
+    def feed(self, data: np.ndarray, packets: np.ndarray) -> None:
+        while (taken := _dissect(data, packets, *self._state)) < len(packets):
+            self._make_room()
+            packets = packets[taken:]
+
+    def take(self) -> list[Written]:
+        self._make_room()
+        written, self._written = self._written, []
+        return written
+
+    def _make_room(self) -> None:
+        rows, (used,), text, raw, _ = self._events
+        if used["events"]:
+            # As plain bytes, records are copied several times faster.
+            rows = rows[: used["events"]].view(np.uint8).copy().view(rows.dtype)
+            self._written.append(
+                Written(rows, text[: used["text"]].copy(), raw[: used["raw"]].tobytes())
+            )
+            self._events.used[:] = 0
+
+
 @kernel
-def dissect(
+def _dissect(
     data: np.ndarray,
     packets: np.ndarray,
     flows: np.ndarray,
@@ -51,12 +96,14 @@ def dissect(
             if wanted >> ARP & 1:
                 arp.parse(events, packet, data)
         elif packet.role == DECRYPTED:
-            tls.parse(events, packet, data, start, end)
+            tls.parse(events, packet, data, start, end, wanted >> TLS & 1)
         elif transport == TCP:
             if not follow(events, state, packet, data, wanted):
                 return index
             sides = state.sides[2 * packet.slot], state.sides[2 * packet.slot + 1]
-            opaque = sides[0].mode == DONE and sides[1].mode == DONE
+            done = (sides[0].mode == DONE) + (sides[1].mode == DONE)
+            # If only a name is wanted, the client has given it.
+            opaque = done == 2 or (done == 1 and not wanted >> TLS & 1 and not packet.from_server)
         elif transport == UDP:
             protocol = _BY_PORT[packet.key & 0xFFFF] or _BY_PORT[packet.key >> 16 & 0xFFFF]
             if not protocol:

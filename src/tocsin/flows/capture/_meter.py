@@ -1,9 +1,8 @@
 """The meter: runs the stages over one capture after another, and keeps their accounts."""
 
 import secrets
-from collections.abc import Collection, Iterable, Iterator
-from itertools import groupby
-from typing import Any, BinaryIO
+from collections.abc import Collection, Generator, Iterable, Iterator
+from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -18,6 +17,10 @@ from tocsin.flows.capture._track import Rules, track
 from tocsin.flows.records import FLOWS, Batch
 from tocsin.flows.report import ReadReport
 from tocsin.flows.schema import FLOW_SCHEMA
+from tocsin.threads import one_ahead
+
+if TYPE_CHECKING:
+    from tocsin.flows.capture._dissect import Written
 
 MAX_OPEN_FLOWS = 1_000_000
 STEPS_BACK = "steps back in time"  # how the warning of such a capture begins
@@ -27,6 +30,13 @@ _ENDED_AT_ONCE = 62_500
 def _allocate(flows: int, statistics: bool) -> Flows:
     figures = np.zeros((flows, 2 * FIGURES if statistics else 0))
     return Flows(np.zeros(flows, FLOW), np.zeros(2 * flows, SIDE), figures)
+
+
+class _Harvest(NamedTuple):
+    report: ReadReport
+    written: list["Written"]
+    numbers: np.ndarray  # of the flows that have ended
+    flows: pl.DataFrame | None
 
 
 class Meter:
@@ -71,12 +81,14 @@ class Meter:
         self._outcomes = np.zeros(len(_decode.OUTCOMES), np.int64)
         self._container: Container | None = None
         self._credited = ReadReport("")  # of the latest capture that held a packet
-        self._ready: list[tuple[ReadReport, Batch]] = []
-        self._dissector = None
+        self._ready: list[_Harvest] = []
+        self._dissector = self._recorder = None
         if set(kinds) - {FLOWS}:
-            from tocsin.flows.capture._dissector import Dissector
+            from tocsin.flows.capture._dissect import Dissector
+            from tocsin.flows.capture._recorder import Recorder
 
-            self._dissector = Dissector(self._table.records, kinds)
+            self._recorder = Recorder(kinds)
+            self._dissector = Dissector(self._table.records, self._recorder.wanted)
 
     @property
     def clock(self) -> float:
@@ -96,7 +108,7 @@ class Meter:
     def waiting(self) -> int:
         """About how many flows have ended, or records have been made, and not been taken."""
         records = self._dissector.waiting if self._dissector else 0
-        return int(self._control["ended"]) + records + sum(len(it.rows) for _, it in self._ready)
+        return int(self._control["ended"]) + records + sum(len(it.numbers) for it in self._ready)
 
     def begin(self, report: ReadReport) -> None:
         """Start on a capture, whose file header comes next. `report` is kept up to date."""
@@ -163,13 +175,22 @@ class Meter:
 
         A record comes before its own flow, and a DNS answer before the flows that it led to.
         """
+        return list(self.finished(self.harvest()))
+
+    def harvest(self) -> list[_Harvest]:
+        """The first half of `take_batches`. Another thread may do the second, with `finished`."""
         self._collect()
         ready, self._ready = self._ready, []
-        runs = (list(run) for _, run in groupby(ready, key=lambda it: (id(it[0]), it[1].kind)))
-        return [
-            (run[0][0], Batch(run[0][1].kind, pl.concat(batch.rows for _, batch in run)))
-            for run in runs
-        ]
+        return ready
+
+    def finished(self, harvests: Iterable[_Harvest]) -> Iterator[tuple[ReadReport, Batch]]:
+        for report, written, numbers, flows in harvests:
+            for batch in self._recorder.take(written, numbers) if self._recorder else ():
+                report.headers += len(batch.rows)
+                yield report, batch
+            if flows is not None:
+                names = self._recorder.names.take(numbers) if self._recorder else []
+                yield report, Batch(FLOWS, flows.with_columns(names))
 
     def _current(self) -> Container:
         if self._container is None:
@@ -237,13 +258,12 @@ class Meter:
     def _collect(self) -> None:
         """Empty the buffer of ended flows."""
         count, self._control["ended"] = int(self._control["ended"]), 0
-        if self._dissector:
-            for batch in self._dissector.take(self._ended.records["number"][:count].copy()):
-                self._credited.headers += len(batch.rows)
-                self._ready.append((self._credited, batch))
-        if count:
-            self._credited.flows += count
-            self._ready.append((self._credited, Batch(FLOWS, to_frame(self._ended, count))))
+        numbers = self._ended.records["number"][:count].copy()
+        written = self._dissector.take() if self._dissector else []
+        self._credited.flows += count
+        if count or written:
+            flows = to_frame(self._ended, count) if count else None
+            self._ready.append(_Harvest(self._credited, written, numbers, flows))
 
 
 def read_capture(
@@ -252,29 +272,35 @@ def read_capture(
     statistics: bool = False,
     batch_rows: int = _ENDED_AT_ONCE,
     kinds: Collection[str] = (),
+    ahead: bool = False,
 ) -> Iterator[tuple[ReadReport, Batch]]:
     """Meter decompressed captures in turn, as one recording where their times follow on.
 
     Each batch comes with the report of the capture during which its flows ended, in the captures'
     order. A capture that cannot be read to its end has a `failure`, and the next one is read.
+    If `ahead`, a thread goes on with the packets while a batch is being used.
     """
     meter = Meter(statistics=statistics, kinds=kinds)
-
-    def batches() -> Iterator[tuple[ReadReport, Batch]]:
-        for report, (kind, rows) in meter.take_batches():
+    harvests = _harvests(meter, streams, batch_rows)
+    for harvest in one_ahead(harvests, 2) if ahead else harvests:
+        for report, (kind, rows) in meter.finished(harvest):
             for piece in rows.iter_slices(batch_rows) if kind == FLOWS else [rows]:
                 yield report, Batch(kind, piece)
 
+
+def _harvests(
+    meter: Meter, streams: Iterable[tuple[BinaryIO, ReadReport]], batch_rows: int
+) -> Generator[list[_Harvest], None, None]:
     for stream, report in streams:
         meter.begin(report)
         try:
             while meter.read(stream):
                 if meter.waiting >= 0.8 * batch_rows:  # a full one would leave a sliver over
-                    yield from batches()
+                    yield meter.harvest()
         except EOFError:  # how a decompressor says that its input stops short
             meter.end(cut=True)
         except OSError as error:
             report.failure = error.strerror or str(error)
         meter.end()
     meter.flush()
-    yield from batches()
+    yield meter.harvest()

@@ -5,7 +5,8 @@ from typing import Any, NamedTuple, TypeVar
 
 MOST_REMEMBERED = 256  # open files, waiting requests and the like, in one conversation
 
-_Key, _Value = TypeVar("_Key"), TypeVar("_Value")
+_Key = TypeVar("_Key")
+_Value = TypeVar("_Value")
 
 
 class Message(NamedTuple):

@@ -12,6 +12,8 @@ from tocsin.flows.capture._layout import ENDPOINTS, Record, part, routine
     QUIC, SMB, RPC, KERBEROS, LDAP, LOGINS, DHCP,
 ) = PROTOCOLS = range(13)  # fmt: skip
 
+NAMES = len(PROTOCOLS)  # may be wanted like a protocol: each flow's first hello or request
+
 # A message may take this many bytes: a TLS record fits, and so do most requests for tickets.
 LONGEST_MESSAGE = 20 << 10
 # The most that one message writes. A byte of text may take four.

@@ -11,6 +11,7 @@ from tocsin.flows.capture.protocols.events import (
     KERBEROS,
     LDAP,
     LOGINS,
+    NAMES,
     RPC,
     SMB,
     TLS,
@@ -113,15 +114,19 @@ def parse(
 ) -> int:
     """Returns how far off the next message is, 0 if this is none, or DONE."""
     protocol = stream.protocol
-    if not wanted >> protocol & 1 and protocol != LOGINS:  # those may yet turn to TLS
-        return DONE if protocol != HTTP else 0
+    in_full = wanted >> protocol & 1
+    for_name = wanted >> NAMES & 1 and protocol in (HTTP, TLS)
+    if not (in_full or for_name or protocol == LOGINS):  # logins may yet turn to TLS
+        return DONE
     if protocol == HTTP:
         step = http.parse(events, packet, stream, side, data, start, end, arrived)
         stream.messages += step > 0
-        return step
+        return step if in_full or wanted >> TLS & 1 or not stream.requests else DONE
     stream.messages += 1
     if protocol == TLS:
-        more = tls.parse(events, packet, data, start, end)
+        if not in_full and u8(data, start + tls.RECORD_HEADER, end) != tls.CLIENT_HELLO:
+            return DONE
+        more = tls.parse(events, packet, data, start, end, in_full)
         return max(tls.measure(data, start, end), 1) if more else DONE
     size, first = _size(protocol, data, start, end), u8(data, start, end)
     if protocol == DNS:

@@ -30,7 +30,8 @@ class Kerberos(Conversation):
         kind, contents = next(ber.values(data[4:] if data[0] == 0 else data), (0, b""))
         if kind in _REQUESTS:
             self.close()
-            self._asked = message._replace(data=b""), (record := {"request": _REQUESTS[kind]})
+            record: dict[str, Any] = {"request": _REQUESTS[kind]}
+            self._asked = message._replace(data=b""), record
             body = ber.fields(ber.fields(contents).get(4, b""))
             record |= _names(client=body.get(1), service=body.get(3))
         elif kind in _REPLIES or kind == _ERROR:

@@ -47,7 +47,9 @@ def measure(data: np.ndarray, start: int, end: int) -> int:
 
 
 @routine
-def parse(events: Events, packet: Record, records: np.ndarray, start: int, stop: int) -> bool:
+def parse(
+    events: Events, packet: Record, records: np.ndarray, start: int, stop: int, in_full: int
+) -> bool:
     """Read handshake records. Returns whether their sender may have more to show."""
     data, end = events.scratch, 0
     while start + RECORD_HEADER < stop and u8(records, start, stop) == HANDSHAKE:
@@ -70,7 +72,10 @@ def parse(events: Events, packet: Record, records: np.ndarray, start: int, stop:
             return False
         if kind not in (CLIENT_HELLO, SERVER_HELLO) or u8(data, at + 4, end) != 3:
             return False
-        if _hello(events, packet, data, at, min(after, end), after <= end) or kind == CLIENT_HELLO:
+        if (
+            _hello(events, packet, data, at, min(after, end), in_full * (after <= end))
+            or kind == CLIENT_HELLO
+        ):
             return False
         at = after
         if at >= end:
@@ -80,7 +85,7 @@ def parse(events: Events, packet: Record, records: np.ndarray, start: int, stop:
 
 @routine
 def _hello(
-    events: Events, packet: Record, data: np.ndarray, at: int, end: int, whole: bool
+    events: Events, packet: Record, data: np.ndarray, at: int, end: int, listing: int
 ) -> bool:
     """Returns whether the rest of the handshake is encrypted."""
     kind = u8(data, at, end)
@@ -116,7 +121,7 @@ def _hello(
     end_text(events)
     put_text(events, data, alpn + 1, min(alpn + 1 + u8(data, alpn, end), end))
     end_text(events)
-    if kind == CLIENT_HELLO and whole:
+    if kind == CLIENT_HELLO and listing:
         _list(
             events, data, ciphers + 2, min(ciphers + 2 + number(data, ciphers, end, 2), end), True
         )

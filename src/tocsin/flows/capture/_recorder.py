@@ -1,4 +1,4 @@
-"""The stage that reads payloads: tracked packets in, records out."""
+"""From the events of the compiled parsers, and the messages that they pass on, to records."""
 
 import struct
 from collections import defaultdict
@@ -12,14 +12,14 @@ import polars as pl
 
 from tocsin.flows._tidy import tidied
 from tocsin.flows.capture._columns import ends_frame, lines
-from tocsin.flows.capture._dissect import dissect
-from tocsin.flows.capture._layout import DECRYPTED, ENDPOINTS, PACKET
-from tocsin.flows.capture._reassembly import Streams
+from tocsin.flows.capture._dissect import Dissector, Written
+from tocsin.flows.capture._layout import DECRYPTED, ENDPOINTS, FLOW, PACKET
 from tocsin.flows.capture.protocols import arp, dns, events, http, icmp, tls
 from tocsin.flows.capture.protocols.assembly import as_frame
 from tocsin.flows.capture.protocols.conversation import Conversation, Message
+from tocsin.flows.capture.protocols.naming import GivenNames
 from tocsin.flows.capture.protocols.x509 import X509, read_certificate
-from tocsin.flows.records import ENDS, RECORD_SCHEMAS, Batch
+from tocsin.flows.records import ENDS, NAMES, RECORD_SCHEMAS, Batch
 
 MAX_CONVERSATIONS = 50_000  # beyond so many, the one that began first is closed
 
@@ -32,7 +32,7 @@ _COMPILED = {
 }
 # Each is imported when its protocol is first met. It gives records of these kinds.
 _IN_PYTHON = {
-    events.QUIC: ("quic:Quic", "tls"),
+    events.QUIC: ("quic:Quic", "tls", NAMES),
     events.SMB: ("smb:Smb", "smb", "rpc", "auth"),
     events.RPC: ("rpc:Rpc", "rpc", "auth"),
     events.KERBEROS: ("kerberos:Kerberos", "kerberos"),
@@ -48,35 +48,36 @@ def _parser(protocol: int) -> type[Conversation]:
     return resolve_name(f"{__package__}.protocols.{_IN_PYTHON[protocol][0]}")
 
 
-class Dissector:
-    """Makes records of some kinds. TLS records have certificates only if x509 is among them."""
+class Recorder:
+    """Makes records of some kinds. TLS records have certificates only if x509 is among them.
 
-    def __init__(self, flows: np.ndarray, kinds: Collection[str]) -> None:
-        self._flows, self._kinds, self._certificates = flows, kinds, "x509" in kinds
+    Attributes
+    ----------
+    wanted : a bit for each protocol whose events it has a use for
+    """
+
+    def __init__(self, kinds: Collection[str]) -> None:
+        self._kinds, self._certificates = kinds, "x509" in kinds
         self._assemblers = {code: it() for code, it in _COMPILED.items() if it.kind in kinds}
         spoken = (code for code, (_, *given) in _IN_PYTHON.items() if set(given) & set(kinds))
-        self._wanted = sum(1 << code for code in (*self._assemblers, *spoken))
-        self._streams, self._events = Streams.empty(len(flows)), events.Events.empty()
+        self.wanted = sum(1 << code for code in (*self._assemblers, *spoken))
+        self.wanted |= (NAMES in kinds) << events.NAMES
+        self.names = GivenNames()
+        self._decrypted = Dissector(np.zeros(1, FLOW), self.wanted)
         self._conversations: dict[int, Conversation] = {}
         self._emitted: defaultdict[str, list[tuple[int, Message, dict[str, Any]]]]
         self._emitted = defaultdict(list)
         self._frames: defaultdict[int, list[pl.DataFrame]] = defaultdict(list)
-        self.waiting = 0  # events that have left the buffer since the last `take`
 
-    def feed(self, data: np.ndarray, packets: np.ndarray) -> None:
-        state = self._flows, self._streams, self._events, self._wanted
-        while (taken := dissect(data, packets, *state)) < len(packets):
-            self._empty_events()
-            packets = packets[taken:]
-
-    def take(self, ended: np.ndarray) -> list[Batch]:
+    def take(self, written: list[Written], ended: np.ndarray) -> list[Batch]:
         """The records that are whole, now that the flows with these numbers have ended."""
-        self._empty_events()
+        for part in written:
+            self._add(part)
         if self._conversations:
             for flow in np.intersect1d(ended, list(self._conversations)).tolist():
                 self._conversations.pop(flow).close()
         self._read_hellos()
-        self.waiting, found = 0, {}
+        found = {}
         over = pl.col("flow").is_in(pl.Series(ended).implode())
         for protocol, assembler in self._assemblers.items():
             frames = self._frames.pop(protocol, None)
@@ -89,22 +90,18 @@ class Dissector:
             if kind in self._kinds and (rows := found.get(kind)) is not None
         ]
 
-    def _empty_events(self) -> None:
-        used = self._events.used[0]
-        if not used["events"]:
-            return
-        rows, raw = self._events.rows[: used["events"]], self._events.raw[: used["raw"]].tobytes()
-        texts = lines(self._events.text[: used["text"]])
+    def _add(self, written: Written) -> None:
+        rows, raw, texts = written.rows, written.raw, lines(written.text)
         protocols = np.ascontiguousarray(rows["protocol"])
         for protocol, assembler in self._assemblers.items():
-            if len(own := rows[protocols == protocol]):
+            if len(own := rows.take(np.flatnonzero(protocols == protocol))):
                 frame = as_frame(own, texts, assembler.texts)
                 if protocol == events.TLS:
                     frame = frame.with_columns(x509=self._read_certificates(own, raw))
                 self._frames[protocol].append(frame)
+        if NAMES in self._kinds:
+            self.names.add(rows, texts)
         self._converse(rows[protocols >= min(_IN_PYTHON)], raw)
-        self.waiting += len(rows)
-        self._events.used[:] = 0
 
     def _read_certificates(self, rows: np.ndarray, raw: bytes) -> pl.Series:
         places = np.flatnonzero((rows["step"] == tls.CERTIFICATE) & self._certificates)
@@ -144,10 +141,10 @@ class Dissector:
         packets[[*_ADDRESSING, "time", "flow"]] = [(*it.ends, it.time, n) for n, it, _ in hellos]
         packets["role"], packets["end"] = DECRYPTED, np.cumsum(sizes)
         packets["start"] = packets["end"] - sizes
-        self.feed(
-            np.frombuffer(bytearray().join(it.data for _, it, _ in hellos), np.uint8), packets
-        )
-        self._empty_events()
+        data = bytearray().join(it.data for _, it, _ in hellos)
+        self._decrypted.feed(np.frombuffer(data, np.uint8), packets)
+        for part in self._decrypted.take():
+            self._add(part)
 
 
 def _as_records(kind: str, emitted: list[tuple[int, Message, dict[str, Any]]]) -> pl.DataFrame:
