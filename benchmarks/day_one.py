@@ -3,15 +3,15 @@
 import statistics
 
 import corpus
+import intrusion_corpus
 import polars as pl
 from common import run_parts
 
 from tocsin.demo import generate_office
-from tocsin.detection.inputs import as_records, open_for
+from tocsin.detection.inputs import as_records, open_for, read_batches
 from tocsin.detection.judge import Judge
 from tocsin.detection.model import Model
 from tocsin.detection.pipeline import Pipeline
-from tocsin.flows import read_joined
 from tocsin.text import markdown_table
 
 SEEDS = range(5)  # of the model
@@ -27,7 +27,7 @@ def run(model, batches):
 
 
 def detect(model, path):
-    return run(model, read_joined(open_for(model, path).sources))
+    return run(model, read_batches(open_for(model, path).sources, model))
 
 
 def captures():
@@ -158,4 +158,6 @@ def offices():
 
 
 if __name__ == "__main__":
-    run_parts(captures, networks, offices)
+    publishers = [intrusion_corpus.STRATOSPHERE, intrusion_corpus.SAMPLES]
+    with intrusion_corpus.using(intrusion_corpus.fit(leave_out=publishers)):
+        run_parts(captures, networks, offices)

@@ -3,8 +3,8 @@
     TOCSIN_DATA=... python benchmarks/tshark_agreement.py [-v]
 
 Each side gives a multiset for a capture, and agreement is what both have over what either has.
-`tshark` reassembles segments that are out of order, and does not wait for HTTP bodies, which many
-of the captures lack. Packets that are quoted in ICMP errors are left out.
+`tshark` does not wait for HTTP bodies, which many of the captures lack. Packets
+that are quoted in ICMP errors are left out.
 """
 
 import os
@@ -48,7 +48,7 @@ def plain(name):
 def packets_by_tshark(path):
     command = ["tshark", "-n", "-r", path, "-T", "fields", "-E", f"aggregator={APART}"]
     command += ["-o", "http.desegment_body:FALSE"]
-    command += ["-o", "tcp.reassemble_out_of_order:TRUE", "-Y", "not icmp and not icmpv6 and "]
+    command += ["-Y", "not icmp and not icmpv6 and "]
     command[-1] += "(dns or mdns or llmnr or tls.handshake or http.request or dcerpc or kerberos)"
     text = subprocess.run([*command, *(f"-e{it}" for it in FIELDS)], capture_output=True).stdout
     lines = text.decode(errors="replace").split("\n")[:-1]

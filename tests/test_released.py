@@ -67,8 +67,7 @@ def test_a_site_carries_on_with_its_evidence_and_its_hosts_past(site, tmp_path):
     found = detect(save(tmp_path / "rest.parquet", flow_halves()[2]), site=site)
     assert set(found.select("signal", "src_ip", "dst_ip", "flows").rows()) == {
         ("beacon", "10.0.0.7", "203.0.113.9", 150),
-        ("beacon", "10.0.0.7", "203.0.113.10", 24),
-        ("beacon", "10.0.0.7", "203.0.113.11", 21),
+        ("beacon", "10.0.0.7", None, 24 + 21),  # both half-finished ones, of one host
         ("port-scan", "10.0.0.68", "10.0.0.9", 20),
         ("upload", "10.0.0.7", "198.51.100.44", 1),
     }

@@ -7,16 +7,13 @@
 import json
 from pathlib import Path
 
+import intrusions
 import numpy as np
 import polars as pl
+from intrusions import HOST, SERVER, STRANGER, spread
 from traffic import HOUR, LOGIN, SILENT, browsing, detect, flows, inside, outside, port_scan
 
 BASELINE = Path(__file__).with_name("detectors") / "baseline.json"
-HOST, SERVER, STRANGER = "10.0.0.7", "10.0.0.80", "203.0.113.9"
-
-
-def spread(n, seconds, start=1.0):
-    return start + np.arange(n) * seconds / n
 
 
 def attempts(src, port, **fields):
@@ -157,6 +154,7 @@ TRACES = {
         *(30, 29),
     ),
     "background.sources": (lambda n: flows(spread(n, 900), outside(n), SERVER, 23, **SILENT), 3, 2),
+    **intrusions.TRACES,
 }
 for name, ends in {
     "guessing": (HOST, SERVER),
@@ -177,7 +175,8 @@ for name, trace in {
 
 def outcome(trace, **settings):
     """A line for each incident that a detector raised."""
-    incidents = detect(trace, **settings).filter(~pl.col("signal").is_in(["model", "novelty"]))
+    parts = trace if isinstance(trace, list) else [trace]
+    incidents = detect(*parts, **settings).filter(~pl.col("signal").is_in(["model", "novelty"]))
     fields = "id", "signal", "severity", "src_ip", "dst_ip", "flows"
     return sorted(" ".join(map(str, row)) for row in incidents.select(fields).rows())
 

@@ -9,6 +9,8 @@ from tocsin.detection.model import Model
 from tocsin.detection.pipeline import Pipeline
 from tocsin.detection.settings import Settings
 from tocsin.flows import FLOW_SCHEMA, write_flows
+from tocsin.flows._tidy import tidied
+from tocsin.flows.records import ENDS, Batch
 
 MIDNIGHT = 1_772_409_600
 HOUR = 3600
@@ -92,9 +94,21 @@ def records(*parts):
     return as_records(pl.concat(parts).with_columns(row=pl.int_range(pl.len())), "test")
 
 
+def headers(kind, times, src, dst, port, **fields):
+    """Records of a kind, with the ends that `flows` gives for the same arguments."""
+    ends = flows(times, src, dst, port, proto=fields.pop("proto", "tcp")).select(*ENDS)
+    given = {
+        name: pl.Series(it) if isinstance(it, list) else pl.lit(it) for name, it in fields.items()
+    }
+    return Batch(kind, as_records(tidied(kind, ends.with_columns(**given)), "test"))
+
+
 def detect(*parts, **settings):
+    """Of flows, and of what `headers` gives."""
+    batches = [it for it in parts if isinstance(it, Batch)]
+    parts = [it for it in parts if not isinstance(it, Batch)]
     pipeline = Pipeline(Judge(Model.load(), Settings().overridden(**settings)))
-    pipeline.run([records(*parts)])
+    pipeline.run([*batches, records(*parts)] if parts else batches)
     return pipeline.finish()
 
 

@@ -41,7 +41,8 @@ def test_flows_come_as_they_end_not_as_they_start(office):
 
 def test_the_listed_attacks_are_the_labelled_flows(office):
     flows, planted = office
-    assert {attack.family for attack in planted} == set(FAMILIES) - {"unknown"}
+    assert {attack.family for attack in planted} <= set(FAMILIES)
+    assert len({attack.family for attack in planted}) == 6
     listed = 0
     for attack in planted:
         ends = {"src_ip": attack.source, "dst_ip": attack.destination}

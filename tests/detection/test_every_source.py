@@ -14,7 +14,9 @@ pytestmark = pytest.mark.filterwarnings("ignore::tocsin.InputWarning")
 
 @pytest.fixture(scope="module")
 def logs():
-    return generate_logs(hosts=30)[0]
+    logs = generate_logs(hosts=30)[0]
+    del logs["rpc"]  # which `sensors` does not write; see test_protocols.py
+    return logs
 
 
 @pytest.fixture(scope="module")

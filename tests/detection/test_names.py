@@ -6,6 +6,7 @@ import messages
 import numpy as np
 import polars as pl
 import pytest
+from intrusions import DOMAIN, tunnel
 from packets import pcap
 from sites import judge, stored
 from traffic import HOUR, beacon, flows, outside, serious
@@ -73,7 +74,7 @@ def test_a_beacon_behind_a_busy_proxy_is_found(folder):
         proxied=True,
     )
     own = traffic(beacon(dst="10.0.0.40", port=3128), looked_up=False, proxied=True)
-    found = detect(folder(browsing, own)).filter(family="c2")
+    found = detect(folder(browsing, own)).filter(pl.col("severity") != "low")
     assert found.select("dst_name", "direction", "flows").rows() == [(NAME, "outbound", 40)]
     assert f"{NAME} (through 10.0.0.40)" in found["reasons"][0][0]
 
@@ -140,6 +141,8 @@ def test_a_verdict_may_cover_a_domain_and_say_why(tocsin, folder, tmp_path):
         listed := tocsin("review", "--site", site, "--list").out
     )
     assert "(our updater)" in listed
+    tocsin("review", "--site", site, "--incident", id, *options[:-1], "asked again")
+    assert "(our updater; asked again)" in tocsin("review", "--site", site, "--list").out
     other = traffic(beacon(dst="203.0.113.77", start=HOUR), "eu.vendor.example")
     assert serious(detect(folder(other), site=site)) == []
 
@@ -239,3 +242,37 @@ def test_arp_alone_is_valid_input(tocsin, tmp_path):
     assert read_records(path, "dns").schema == RECORD_SCHEMAS["dns"]
     with pytest.raises(InputError, match="no kind of record"):
         read_records(path, "gopher")
+
+
+def test_a_verdict_does_not_cover_all_that_anyone_can_register(tocsin, folder, tmp_path):
+    id = detect(folder(traffic(beacon())), site=(site := tmp_path / "site"))["id"].item()
+    options = "--incident", id, "--verdict", "benign", "--domain", "co.uk"
+    assert "anyone can register" in tocsin("review", "--site", site, *options).err
+
+
+@pytest.fixture
+def tunnel_log(folder):
+    return folder({FLOWS: beacon(), "dns": tunnel(60).rows}) / "dns.log"
+
+
+def test_a_run_without_flows_says_what_it_cannot_find(tocsin, tunnel_log):
+    assert "there are no flows" in tocsin("detect", tunnel_log).err
+    assert "there are no flows" not in tocsin("detect", tunnel_log.parent).err
+
+
+@pytest.mark.parametrize("format", ["table", "jsonl", "eve", "ecs", "ocsf"])
+def test_an_incident_of_records_alone_reaches_every_output(tocsin, tunnel_log, tmp_path, format):
+    report = tmp_path / "report.html"
+    out = tocsin("detect", tunnel_log, "--format", format, "--report", report).out
+    for text in (out, report.read_text()):
+        assert DOMAIN in text
+        assert "None" not in text
+
+
+@pytest.mark.parametrize(("verdict", "later"), [("benign", 0), ("attack", 1)])
+def test_an_incident_of_records_alone_takes_a_verdict(folder, tunnel_log, tmp_path, verdict, later):
+    detect(tunnel_log, site=(site := tmp_path / "site"))
+    judge(site, verdict, family="c2")
+    again = tunnel(60).rows.with_columns(pl.col("ts") + pl.duration(days=3))
+    found = detect(folder({FLOWS: beacon(n=1, start=72 * HOUR), "dns": again}), site=site)
+    assert len(serious(found)) == later

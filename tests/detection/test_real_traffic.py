@@ -1,6 +1,7 @@
 """The built-in model has seen these files. benchmarks/day_one.py leaves each out in turn."""
 
 import polars as pl
+import polars as pl
 import pytest
 from traffic import serious
 
@@ -25,7 +26,10 @@ def test_attack_captures(data, glob, family, host):
     paths = sorted(data.glob(f"captures/attack/{glob}"))
     assert paths
     for path in paths:
-        found = serious(tocsin.detect(path))
+        incidents = tocsin.detect(path)
+        # Banner grabs on odd ports may also pass for check-ins, but rank below the attack.
+        found = serious(incidents.filter(pl.col("signal") != "channel"))
+        assert serious(incidents.head(1)) == found
         assert [(kind, dst if kind == "flood" else src) for kind, src, dst in found] == [
             (family, host)
         ]

@@ -17,7 +17,7 @@ def test_a_detector_takes_one_file_and_one_line(tmp_path):
     module, line, test = re.findall(r"```(?:python|text)\n(.*?)```", page, re.S)
     detectors = shutil.copytree(Path(tocsin.__file__).parent, tmp_path / "tocsin") / "detectors"
     (detectors / "_direct_mail.py").write_text(module)
-    listing, before = (detectors / "__init__.py").read_text(), '    "_background:'
+    listing, before = (detectors / "__init__.py").read_text(), '    "_spam:'
     (detectors / "__init__.py").write_text(listing.replace(before, line + before))
     (name,) = re.findall(r"def (test\w+)", test)
     path = os.pathsep.join(map(str, (tmp_path, TESTS)))

@@ -172,10 +172,11 @@ def test_an_updater_on_every_host_is_no_beacon_but_three_infected_hosts_are():
 @pytest.mark.parametrize(("proto", "state"), [("tcp", "S1"), ("udp", "SF")])
 def test_slices_of_one_long_connection_are_no_beacon(proto, state):
     def slices(**fields):
-        return detect(beacon(jitter=0, port=8999, proto=proto, state=state, duration=5.0, **fields))
+        trace = beacon(jitter=0, port=8999, proto=proto, state=state, duration=5.0, **fields)
+        return " ".join(detect(trace)["signal"])
 
-    assert not serious(slices(src_port=40000))
-    assert serious(slices())
+    assert "beacon" not in slices(src_port=40000)
+    assert "beacon" in slices()
 
 
 def test_calls_to_a_controller_that_has_gone_are_c2():

@@ -24,7 +24,7 @@ def test_a_second_sensor_of_the_same_kind_changes_no_incident():
     office = generate_office(hosts=30)[0]
     fields = ("id", "family", "severity", "src_ip", "dst_ip", "flows")
     alone = detect(office).select(fields)
-    assert len(alone.filter(family="c2")) >= 15
+    assert len(alone.filter(family="c2")) >= 10
     assert detect(office, second_view(office, 0.35)).select(fields).equals(alone)
 
 

@@ -110,7 +110,9 @@ Local = Annotated[
 Allow = Annotated[
     list[str] | None,
     Option(
-        "--allow", metavar="NETWORK", help="Never report this source, such as your own scanner."
+        "--allow",
+        metavar="WHO",
+        help="Never report this source network, or this destination domain.",
     ),
 ]
 SensitivityOption = Annotated[

@@ -150,6 +150,8 @@ def _judge_incident(
     if session.answer(incident["id"], verdict, domains=domains, note=note):
         for scope in session.site.verdicts.history()["scopes"][-1]:
             say(f"This verdict covers: {scope}")
+    else:
+        say("That verdict was already given.")
 
 
 def _interview(session: "Review", wanted: int) -> None:

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from tocsin.demo._office import Office
 from tocsin.demo._traffic import HOUR, MINUTE, Traffic
+from tocsin.demo._windows import CALL, SERVICES_PORT
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,14 @@ def plant_attacks(net: Traffic, office: Office) -> list[PlantedAttack]:
     plot.flood()
     plot.exfiltrate()
     plot.move_laterally()
+    return plot.planted
+
+
+def plant_quiet_attacks(net: Traffic, office: Office) -> list[PlantedAttack]:
+    """Those that only headers show."""
+    plot = _Plot(net, office)
+    plot.tunnel()
+    plot.execute_remotely()
     return plot.planted
 
 
@@ -131,3 +140,12 @@ class _Plot:
         ends = self.pivot, victims[victim], self.rng.choice([445, 445, 3389, 5985], len(times))
         shape = {"up": 4e4, "down": 1.2e4, "turns": 25, "duration": 9, "vary": 0.9}
         self._add("lateral movement", "lateral", times, *ends, **shape)
+
+    def tunnel(self) -> None:
+        ends = self.office.desktops[4], self.office.resolver, 53
+        shape: dict[str, Any] = {"proto": "udp", "up": 90, "down": 130}
+        self._add("DNS tunnel", "c2", self._paced(12, 300, 8), *ends, **shape)
+
+    def execute_remotely(self) -> None:
+        ends = self.office.laptops[2], self.office.database, SERVICES_PORT
+        self._add("remote execution", "lateral", self._paced(14, 2, 40), *ends, **CALL)

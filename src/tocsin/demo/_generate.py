@@ -4,13 +4,14 @@ from pathlib import Path
 
 import polars as pl
 
-from tocsin.demo._attacks import PlantedAttack, plant_attacks
+from tocsin.demo._attacks import PlantedAttack, plant_attacks, plant_quiet_attacks
 from tocsin.demo._headers import add_headers
 from tocsin.demo._machines import ROUTINES
 from tocsin.demo._office import FEWEST_HOSTS, Office
 from tocsin.demo._people import HABITS
 from tocsin.demo._traffic import Traffic
 from tocsin.demo._visitors import VISITS
+from tocsin.demo._windows import administer
 from tocsin.demo._zeek import write_logs, write_zeek
 from tocsin.errors import InputError
 
@@ -32,8 +33,13 @@ def generate_office(
 def generate_logs(
     hosts: int = 500, days: int = 1, seed: int = 0, attacks: bool = True
 ) -> tuple[dict[str, pl.DataFrame], list[PlantedAttack]]:
-    """As `generate_office`, with the records of protocol headers too, by their kind."""
+    """As `generate_office`, with the records of protocol headers too, by their kind.
+
+    It adds Windows' administration, and attacks that flows alone do not show.
+    """
     traffic, office, planted = _traffic(hosts, days, seed, attacks)
+    administer(traffic, office)
+    planted += plant_quiet_attacks(traffic, office) if attacks else []
     return add_headers(traffic, office), planted
 
 

@@ -1,4 +1,4 @@
-"""What the office's connections show in their headers: DNS, TLS, HTTP and DHCP."""
+"""What the office's connections show in their headers: DNS, TLS, HTTP, DHCP and RPC."""
 
 import hashlib
 import zlib
@@ -10,6 +10,7 @@ import polars as pl
 from tocsin.demo._machines import look_up
 from tocsin.demo._office import Office
 from tocsin.demo._traffic import START, Traffic
+from tocsin.demo._windows import calls
 from tocsin.flows.records import ENDS, FLOWS
 
 DOMAIN = "office.internal"
@@ -59,6 +60,7 @@ def add_headers(net: Traffic, office: Office) -> dict[str, pl.DataFrame]:
         "tls": _tls(talks),
         "http": _http(talks),
         "dhcp": _dhcp(talks),
+        "rpc": calls(talks),
     }
 
 
@@ -110,13 +112,17 @@ def _dns(flows: pl.DataFrame, net: Traffic, office: Office) -> pl.DataFrame:
     led_to = flows.drop_nulls("name").filter(~pl.col("relayed")).sort("ts", "uid")
     led_to = led_to.select("src_ip", "name", address="dst_ip", then="ts")
     queries = (
-        flows.filter(dst_ip=resolver, dst_port=53, proto="udp").select(*ENDS).sort("ts", "uid")
+        flows.filter(dst_ip=resolver, dst_port=53, proto="udp")
+        .select(*ENDS, "label")
+        .sort("ts", "uid")
     )
     due = pl.col("ts") + pl.duration(microseconds=_LOOK_UP_LEAD)
     queries = queries.with_columns(then=due).join_asof(
         led_to, on="then", by="src_ip", strategy="nearest", tolerance="2us", check_sortedness=False
     )
-    idle = [_idle_query(uid) for uid in queries.filter(pl.col("name").is_null())["uid"]]
+    idle = [
+        _idle_query(*it) for it in queries.filter(pl.col("name").is_null())["uid", "label"].rows()
+    ]
     others = pl.DataFrame(idle, ["query", "code", "address"], orient="row")
     at = np.flatnonzero(queries["name"].is_null())
     return queries.select(
@@ -131,8 +137,10 @@ def _dns(flows: pl.DataFrame, net: Traffic, office: Office) -> pl.DataFrame:
     )
 
 
-def _idle_query(uid: str) -> tuple[str, str, str | None]:
+def _idle_query(uid: str, label: str) -> tuple[str, str, str | None]:
     luck = _luck(uid)
+    if label == "c2":
+        return f"{hashlib.sha224(uid.encode()).hexdigest()}.relay.example", "NOERROR", "192.0.2.7"
     if luck % 4 == 0:
         return f"{hashlib.md5(uid.encode()).hexdigest()}.avqs.mcafee.com", "NOERROR", "127.129.0.8"
     if luck % 16 == 1:

@@ -1,7 +1,7 @@
 """Run the detectors and the model's opinions over a day, and say which rows each claims."""
 
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +9,7 @@ import polars as pl
 
 from tocsin.detection.judge import Judge
 from tocsin.detection.signals import SIGNALS
-from tocsin.detectors import Detector, Evidence
+from tocsin.detectors import LOW, MEASURE, Detector, Evidence, RecordDetector
 from tocsin.features.fields import OUTBOUND
 from tocsin.features.timeline import HOUR, Timeline
 from tocsin.kernels.arrays import Keys, Labels, Mask, Numbers
@@ -19,8 +19,6 @@ from tocsin.state.placement import is_popular
 from tocsin.state.traffic import ACTIVITY, TICK
 from tocsin.storage.tables import Table
 from tocsin.threads import side_by_side
-
-MEASURE = "measure "  # begins the names of the columns that hold a claim's measures
 
 # The rows that detectors have claimed on earlier days, so that none is counted twice.
 CLAIMED = Table("claimed", schema={"key": pl.UInt64, "ambient": pl.Boolean, "last": pl.Float64})
@@ -32,6 +30,8 @@ _FROM_ROWS = (
 )  # fmt: skip
 
 _BASE_SCORE, _FOR_LEVEL, _FOR_LOCAL, _FOR_EXCESS = 0.7, 0.1, 0.05, 0.05
+
+_Covered = tuple[Detector, Evidence, Timeline]
 
 
 class Claims(NamedTuple):
@@ -60,7 +60,8 @@ def link_keys(channels: Keys, failed: Mask, times: Numbers) -> Keys:
 
 
 def claim(day: Day, detectors: Sequence[Detector], judge: Judge) -> Claims | None:
-    detected = list(_detect(day, detectors if day.number >= 0 else ()))
+    of_flows = [it for it in detectors if day.number >= 0 and not isinstance(it, RecordDetector)]
+    detected = list(_detect(day, of_flows))
     parts = [*detected, _of_model(day, judge, detected)]
     if not (parts := [it for it in parts if len(it)]):
         return None
@@ -90,10 +91,8 @@ def _detect(day: Day, detectors: Sequence[Detector]) -> Iterator[pl.DataFrame]:
     families = list(dict.fromkeys(it.family for it in detectors))
     taken, latest = np.zeros(day.timing_count, np.uint32), np.full(day.timing_count, -1, np.int32)
     count = 0
-    for found in side_by_side(lambda it: _covered(it, day), _emptying(shortlists)):
-        if found is None:
-            continue
-        detector, evidence, timings = found
+    covered = side_by_side(lambda it: _covered(it, day), _emptying(shortlists))
+    for detector, evidence, timings in _doubts_last(filter(None, covered)):
         family, others = 1 << families.index(detector.family), taken.take(timings["number"])
         if detector.ambient:
             timings = timings.where(
@@ -112,6 +111,21 @@ def _detect(day: Day, detectors: Sequence[Detector]) -> Iterator[pl.DataFrame]:
         count += len(claims)
         day.remember(CLAIMED, claims.frame("key", "last").with_columns(ambient=detector.ambient))
         yield _as_claims(claims, detector, evidence)
+
+
+def _doubts_last(found: Iterable[_Covered]) -> Iterator[_Covered]:
+    """What one detector finds low, such as a punctual beacon, another may have more to say on."""
+    doubts: list[_Covered] = []
+    for detector, evidence, timings in found:
+        if detector.ambient:
+            yield from doubts
+            doubts = []
+        elif detector.by_host:
+            low = np.broadcast_to(evidence.level, len(evidence.rows))[timings["trigger"]] == LOW
+            doubts.append((detector, evidence, timings.where(low)))
+            timings = timings.where(~low)
+        yield detector, evidence, timings
+    yield from doubts
 
 
 class _Shortlist(NamedTuple):
@@ -165,7 +179,7 @@ def _mark_triggers(evidence: Evidence, day: Day) -> bool:
     return bool(fires.any())
 
 
-def _covered(shortlist: _Shortlist, day: Day) -> tuple[Detector, Evidence, Timeline] | None:
+def _covered(shortlist: _Shortlist, day: Day) -> _Covered | None:
     """The timings that the evidence reaches, each with the `trigger` among its rows that does."""
     detector, rows, evidence = shortlist
     if evidence is None:
@@ -228,7 +242,10 @@ def _as_claims(rows: Timeline, detector: Detector, evidence: Evidence) -> pl.Dat
 
     level, excess = at_triggers(evidence.level), at_triggers(evidence.excess)
     return _placed(rows).with_columns(
-        **{MEASURE + name: at_triggers(values) for name, values in evidence.measures.items()},
+        **{
+            MEASURE + name: pl.Series(at_triggers(values), nan_to_null=True)
+            for name, values in evidence.measures.items()
+        },
         signal=pl.lit(detector.name, SIGNALS),
         family=pl.lit(detector.family, pl.Categorical),
         level=level.astype(np.uint8),

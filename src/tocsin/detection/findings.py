@@ -9,11 +9,11 @@ from typing import Protocol
 import numpy as np
 import polars as pl
 
-from tocsin.detection.claims import MEASURE, Claims, link_keys
+from tocsin.detection.claims import Claims, link_keys
 from tocsin.detection.record import PLACEMENT, RECORD_SCHEMA
 from tocsin.detection.settings import Allowance
 from tocsin.detection.signals import MODEL_SIGNALS, SCOPE, keyed, scoped
-from tocsin.detectors import DETECTORS
+from tocsin.detectors import DETECTORS, MEASURE
 from tocsin.features.fields import SERVICE
 from tocsin.frames import detached
 from tocsin.kernels.arrays import Keys, Numbers
@@ -33,6 +33,7 @@ FINDING_SCHEMA = pl.Schema(
         "id": pl.UInt64(),
         "key": pl.UInt64(),  # shared by findings of the same signal, scope and day
         "incident_key": pl.UInt64(),  # shared by those that make one incident, if close in time
+        "host_key": pl.UInt64(),  # takes its place where that incident would have one source
         "explained_by": pl.UInt64(),  # a finding of another family that claims the same flows
         "signal": pl.String(),
         "family": pl.String(),

@@ -31,6 +31,7 @@ _DETECTORS_FLAGS = {name: flag for it in DETECTORS.values() for name, flag in it
 _TIMED = {str(it.reads): it.reads for it in DETECTORS.values()}
 # `cleared`: verdicts have taught the model that it is benign. `migrated`: an earlier release has
 # judged it, so it is evidence but sets nothing off. `counted`: that release has it in an incident.
+EVENTS = list(dict.fromkeys(events for it in DETECTORS.values() for events in it.events))
 FLAGS = (*fields.FLAGS, *_DETECTORS_FLAGS, "cleared", "migrated", "counted")
 
 UNDECIDED = 0.5  # a score above this flags a flow

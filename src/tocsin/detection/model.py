@@ -9,7 +9,6 @@ import numpy as np
 import polars as pl
 
 from tocsin import wording
-from tocsin.detection import model_file
 from tocsin.errors import InputError
 from tocsin.features import services
 from tocsin.features.fields import INTERNAL
@@ -18,6 +17,7 @@ from tocsin.files import replacing
 from tocsin.kernels.arrays import Keys
 from tocsin.kernels.detector import Detector
 from tocsin.kernels.groups import group_by
+from tocsin.storage import model_file
 
 BUILT_IN = Path(__file__).with_name("builtin.safetensors")
 

@@ -17,8 +17,9 @@ from tocsin.detection.claims import CLAIMED, Claims, claim
 from tocsin.detection.findings import CLAIMS, Findings, summarise
 from tocsin.detection.incidents import describe_incidents
 from tocsin.detection.inputs import read_batches
-from tocsin.detection.judge import FLAGS, Judge
+from tocsin.detection.judge import EVENTS, FLAGS, Judge
 from tocsin.detection.record import FAMILIES
+from tocsin.detection.record_claims import CLAIMED_RECORDS, with_record_claims
 from tocsin.detection.trail import Trail, decisions
 from tocsin.detection.triage import ALERTS, triage
 from tocsin.detectors import DETECTORS
@@ -31,6 +32,7 @@ from tocsin.flows.records import FLOWS, Batch
 from tocsin.frames import regroup
 from tocsin.kernels.groups import mix
 from tocsin.state.day import HOSTS, PAST, Day
+from tocsin.state.events import keyed_records
 from tocsin.state.placement import as_networks
 from tocsin.state.seen import Copies, Seen
 from tocsin.state.traffic import CHANNELS, UNTIMED_DAY, rows_for, series_keys
@@ -43,7 +45,13 @@ log = logging.getLogger(__name__)
 BATCH = 131_072  # flows
 _UNTIMED_HOURS = 8  # over which records without a time are spread, so as to give several samples
 _MOST_NAMED = 6  # networks
-_REMEMBERED = {CLAIMED, *(table for it in DETECTORS.values() for table in it.remembers)}
+_REMEMBERED = {
+    CLAIMED,
+    CLAIMED_RECORDS,
+    *(table for it in DETECTORS.values() for table in it.remembers),
+}
+_READ_KINDS = {kind for events in EVENTS for kind in events.kinds}
+_SIZELESS = {"src_packets": pl.lit(0), "dst_packets": pl.lit(0), "state": pl.lit("")}
 _NO_CLAIMS = pl.DataFrame(
     schema=dict.fromkeys(("finding", "key", "link"), pl.UInt64)
     | dict.fromkeys(("time", "last"), pl.Float64)
@@ -120,7 +128,7 @@ class Pipeline:
         for kind, run in groupby(self._joined(batches), attrgetter("kind")):
             frames = (batch.rows for batch in run)
             if kind != FLOWS:
-                yield from (Batch(kind, rows) for rows in frames)
+                yield from (Batch(kind, self._keyed(kind, rows)) for rows in frames)
                 continue
             for is_enriched, alike in groupby(frames, lambda it: "opinion" in it):
                 for rows in regroup(alike, BATCH):
@@ -137,9 +145,24 @@ class Pipeline:
         if len(rows := self.joiner.still_open()):
             yield Batch(FLOWS, rows.select(*FLOW_SCHEMA, "row", "input").cast(FLOW_SCHEMA))
 
+    def _keyed(self, kind: str, records: pl.DataFrame) -> pl.DataFrame:
+        """Records that detectors read get keys, and the name that their flow has."""
+        if kind not in _READ_KINDS:
+            return records
+        records = self.joiner.named_as_flows(kind, records.drop_nulls(["src_ip", "dst_ip"]))
+        return keyed_records(kind, records, self.judge.settings.local)
+
     def _step_records(self, kind: str, records: pl.DataFrame) -> None:
-        self.stats["headers"] += len(records)
+        self.stats["records"] += len(records)
         self.changed_days.update(np.unique(seconds(records) // DAY).astype(int).tolist())
+        if kind not in _READ_KINDS or records.is_empty():
+            return
+        weight, _ = self.seen.weigh(records.select("ts", "uid", "input", "connection", **_SIZELESS))
+        records = records.with_columns(flows=weight).filter(weight > 0)
+        for events in (it for it in EVENTS if kind in it.kinds and len(records)):
+            rows = events.select(kind, records)
+            for day, of_day in events.table.by_period(rows) if rows is not None else ():
+                self.parts.add(events.table, day, events.table.merged(of_day))
 
     def step(self, flows: pl.DataFrame) -> None:
         """Add flows from `Judge.enrich` to the state."""
@@ -179,7 +202,8 @@ class Pipeline:
 
     def evaluate(self) -> None:
         """Judge the days that have changed, and the later ones whose past that changes."""
-        held = self.parts.periods(CHANNELS)
+        tables = (CHANNELS, *(it.table for it in EVENTS))
+        held = sorted({day for table in tables for day in self.parts.periods(table)})
         links = {
             day: later
             for day, later in pairwise(held)
@@ -198,8 +222,6 @@ class Pipeline:
                 self.parts.spill()
                 self.seen.let_go()
             day = Day(self.parts, number, FLAGS, _REMEMBERED, infer=not self.judge.settings.local)
-            if day.is_empty:
-                continue
             self._judge_day(day)
             if links.get(number) in due:
                 day.hand_over(links[number])
@@ -213,7 +235,7 @@ class Pipeline:
         return day
 
     def _judge_day(self, day: Day) -> Claims | None:
-        claims = claim(day, self._detectors, self.judge)
+        claims = with_record_claims(claim(day, self._detectors, self.judge), day, self._detectors)
         findings, claimed = Findings(), None
         if claims:
             findings, claimed = summarise(claims, self.judge.settings.allow, self._salt(day.number))
@@ -273,7 +295,12 @@ class Pipeline:
         return f"took {named} as local, going by their traffic; --local names the local networks"
 
     def blind_spot(self) -> str | None:
-        """What is not being looked for, if most traffic has no local end."""
+        """What is not being looked for, if there are no flows or most have no local end."""
+        if self.stats["records"] and not self.stats["taken"] and not self.parts.periods(CHANNELS):
+            return (
+                "there are no flows, so scans, floods, beacons and uploads were not looked for; "
+                "give the log of connections too"
+            )
         unplaced, flows = np.sum([(0, 0), *self._unplaced.values()], axis=0)
         if 2 * unplaced <= flows:
             return None

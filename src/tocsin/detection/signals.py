@@ -30,6 +30,7 @@ _SCOPE_NAMES = {name: it.scope_name for name, it in DETECTORS.items() if it.scop
     NOVELTY: "the model's findings",
     VERDICT: "lookalikes of confirmed attacks",
 }
+_BY_HOST = np.array([it.by_host for it in DETECTORS.values()] + [False] * len(MODEL_SIGNALS))
 _ENDS = ("source", "destination", "service")
 
 
@@ -97,7 +98,9 @@ def keyed(claims: pl.DataFrame) -> pl.DataFrame:
         names += name_keys(claims["input"]) * untimed
     incident = key("incident", names)
     finding = mix(incident, key("scope", signals), slots(time.clip(0), DAY))
-    return claims.with_columns(incident_key=incident, key=finding)
+    by_host = pl.Series(_BY_HOST.take(_codes(claims)) & ~claims["outsider"].to_numpy())
+    host = pl.when(by_host).then(pl.Series(mix(names, claims["source_key"])))
+    return claims.with_columns(incident_key=incident, host_key=host, key=finding)
 
 
 def scoped(claims: pl.DataFrame) -> pl.DataFrame:

@@ -10,6 +10,7 @@ from tocsin.detection.findings import DESTINATION, NAME, PORT, SOURCE, Details
 from tocsin.detection.judge import Judge
 from tocsin.detection.settings import Allowance
 from tocsin.detection.signals import find_approvals
+from tocsin.detectors import LOW
 from tocsin.features.timeline import DAY
 from tocsin.kernels.arrays import Mask
 from tocsin.kernels.groups import find
@@ -87,10 +88,15 @@ def _explained(findings: pl.DataFrame, suppressed: Mask) -> Mask:
 
 def _numbered(findings: pl.DataFrame) -> pl.DataFrame:
     """Add `incident`, shared by findings with the same key for it and no quiet gap between them."""
+    # One infection has many controllers, and one updater many hosts: peers of the same hosts join.
+    hosts, low = pl.col("host_key").unique(), pl.max("level") == LOW
+    joins = pl.when(hosts.is_not_null().all()).then(hosts.bitwise_xor() ^ low.cast(pl.UInt64))
+    findings = findings.with_columns(joint=pl.coalesce(joins.over("incident_key"), "incident_key"))
     first, last = (pl.col(name).dt.epoch("s").fill_null(0) for name in ("first", "last"))
-    begins = (first - last.cum_max().shift().over("incident_key") > QUIET_GAP).fill_null(True)
-    findings = findings.sort("incident_key", "first").with_columns(number=begins.cum_sum())
+    begins = (first - last.cum_max().shift().over("joint") > QUIET_GAP).fill_null(True)
+    findings = findings.sort("joint", "first", "incident_key").with_columns(number=begins.cum_sum())
     numbered = findings.group_by("number", maintain_order=True)
+    # The id goes by the first finding, so that it stays as others join.
     starts = numbered.agg(pl.first("incident_key"), day=first.min() // int(DAY))
     # The letter keeps spreadsheets from taking an id for a number.
     ids = [
@@ -98,4 +104,4 @@ def _numbered(findings: pl.DataFrame) -> pl.DataFrame:
         for _, key, day in starts.iter_rows()
     ]
     named = pl.Series(ids, dtype=pl.String).gather(findings["number"] - 1)
-    return findings.with_columns(incident=named).drop("number")
+    return findings.with_columns(incident=named).drop("number", "joint")

@@ -6,8 +6,19 @@ They need no training data. Each is declared in its module, and nothing else kno
 from pkgutil import resolve_name
 
 from tocsin.detectors._base import HIGH, LOW, MEDIUM, Detector, Evidence, Summary
+from tocsin.detectors._records import MEASURE, RecordDetector
 
-__all__ = ["DETECTORS", "HIGH", "LOW", "MEDIUM", "Detector", "Evidence", "Summary"]
+__all__ = [
+    "DETECTORS",
+    "HIGH",
+    "LOW",
+    "MEASURE",
+    "MEDIUM",
+    "Detector",
+    "Evidence",
+    "RecordDetector",
+    "Summary",
+]
 
 # Where two claim the same flows, the earlier one is taken to explain them.
 _LISTED = (
@@ -22,6 +33,8 @@ _LISTED = (
     "_guessing:SharedGuessing",
     "_request_flood:RequestFlood",
     "_request_flood:CrowdFlood",
+    "_web:SlowFlood",
+    "_spam:Spam",
     "_port_scan:PortScan",
     "_sweep:Sweep",
     "_scattered_scan:ScatteredScan",
@@ -30,7 +43,22 @@ _LISTED = (
     "_beacon:PeerBeacon",
     "_beacon:InboundBeacon",
     "_calling:Calling",
+    "_channel:Channel",
+    "_icmp_tunnel:IcmpTunnel",
     "_background:Background",
+    "_dns:DnsTunnel",
+    "_dns:DnsPolling",
+    "_dns:GeneratedNames",
+    "_windows:RemoteExecution",
+    "_windows:SecretTheft",
+    "_windows:WindowsExploit",
+    "_windows:Enumeration",
+    "_logins:FailedLogins",
+    "_logins:Kerberoasting",
+    "_web:WebAttack",
+    "_arp:ArpSweep",
+    "_arp:ArpSpoofing",
+    "_alerts:Alerts",
 )
 DETECTORS: dict[str, type[Detector]] = {
     detector.name: detector for detector in (resolve_name(f"{__name__}.{it}") for it in _LISTED)

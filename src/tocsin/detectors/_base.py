@@ -13,6 +13,7 @@ from tocsin.features.fields import INTERNAL
 from tocsin.features.timeline import HOUR, Group, Timeline
 from tocsin.kernels.arrays import Mask, Numbers
 from tocsin.state.day import Day
+from tocsin.state.events import Events
 from tocsin.storage.tables import Table
 
 LOW, MEDIUM, HIGH = range(3)
@@ -59,7 +60,7 @@ class Summary(NamedTuple):
     packets: int
     bytes: int
     sent: float  # payload from the sources
-    measures: Mapping[str, float]  # of the strongest finding
+    measures: Mapping[str, Any]  # of the strongest finding
 
 
 class Detector(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -78,9 +79,12 @@ class Detector(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     scope_name: ClassVar[str | None] = None  # what verdicts call it, if not by its family
     news: ClassVar[tuple[str, ...] | None] = None  # what makes a finding new, if not its scope
 
+    by_host: ClassVar[bool] = False  # whether a host's grave incidents of its family are one
+
     flags: ClassVar[Mapping[str, pl.Expr]] = {}  # yes-or-no fields of its own, for state to keep
     reads: ClassVar[pl.Expr]  # the flows that it could claim, whose timings state must keep
     timed: ClassVar[bool] = True  # whether `find` reads their timings, or goes by the hour
+    events: ClassVar[tuple[Events, ...]] = ()  # what it needs of records of headers
     remembers: ClassVar[tuple[Table, ...]] = ()  # what it hands from day to day
 
     ambient: ClassVar[bool] = (

@@ -55,6 +55,7 @@ class CheckIns(Detector, frozen=True):
     technique = "T1071"
     incident: ClassVar[tuple[str, ...]] = ("peer",)
     scope = ("source", "peer", "service")
+    by_host = True
     flags: ClassVar = {"silent": pl.col("sent") == 0}
     reads = CROSSING & pl.col("asks") & ~pl.col("housekeeping")
 

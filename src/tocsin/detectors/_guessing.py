@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from tocsin import wording
 from tocsin.detectors._base import HIGH, MEDIUM, Detector, Evidence, Summary, only, threshold
+from tocsin.detectors._logins import LOGINS, are_let_in
 from tocsin.detectors._rhythm import Rhythm, one_per_connection
 from tocsin.features import services
 from tocsin.features.fields import EXTERNAL, INBOUND, INTERNAL, OUTBOUND
@@ -81,6 +82,7 @@ class Guessing(_Logins, frozen=True):
     scope: ClassVar[tuple[str, ...]] = ("source", "service")
     directions: ClassVar[tuple[int, ...]] = (INTERNAL,)
     linger: ClassVar[float] = 10 * MINUTE
+    events = (LOGINS,)
 
     attempts: Annotated[
         float, threshold("Sessions in an hour with a login service, or shaped like SSH.")
@@ -92,7 +94,8 @@ class Guessing(_Logins, frozen=True):
     def candidates(self, channels: Timeline, day: Day) -> Timeline:
         rows = channels.where(_attempts(channels) & np.isin(channels["direction"], self.directions))
         rows = rows.where(~is_popular(rows) | (rows["direction"] != OUTBOUND))
-        return rows.crowded(CHANNEL, min(self.attempts, self.service_attempts), rows["flows"])
+        rows = rows.crowded(CHANNEL, min(self.attempts, self.service_attempts), rows["flows"])
+        return rows.where(~are_let_in(rows, day))
 
     def find(self, rows: Timeline, day: Day) -> Evidence:
         timings = day.timings(rows)

@@ -49,10 +49,10 @@ def derive(flows: pl.DataFrame, local: Sequence[str] = ()) -> pl.DataFrame:
     `local` lists the local networks. Without it they are the private ranges and whatever the
     sensor marks as local.
     """
-    return _add_outcome(_add_keys(flows, local))
+    return _add_outcome(add_keys(flows, local))
 
 
-def _add_keys(flows: pl.DataFrame, local: Sequence[str]) -> pl.DataFrame:
+def add_keys(flows: pl.DataFrame, local: Sequence[str]) -> pl.DataFrame:
     flows = flows.rechunk().with_columns(AS_CODES).with_columns(end=END, port=_PORT)
     source, destination = Addresses(flows["src_ip"]), Addresses(flows["dst_ip"])
     from_local, to_local = source.within(local or PRIVATE), destination.within(local or PRIVATE)

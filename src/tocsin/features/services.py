@@ -18,6 +18,8 @@ LOGIN_NAMES = ("ssh", "ftp", "telnet", "rdp", "rfb")
 REMOTE_ADMINISTRATION = (22, 135, 139, 445, 3389, 5985, 5986)
 WINDOWS = (88, 135, 139, 389, 445, 636, 3268)
 OFFICE_DEVICES = (161, 515, 631, 9100)  # SNMP and printing
+# Common enough across the border: WHOIS, streams, calls, remote support and Git.
+OTHERS = (43, 554, 1935, 3479, 3480, 3481, 5938, 6568, 8801, 9418)
 TRACEROUTE = range(33434, 33535)
 
 # Above the well-known range, yet swept by worms and scanners rather than used by peer-to-peer.

@@ -65,6 +65,14 @@ class Timeline:
             self._columns[name] = self._fetch(name)
         return self._columns[name]
 
+    def __contains__(self, name: str) -> bool:
+        return self._owner(name) is not None
+
+    def texts(self, name: str, at: Index) -> pl.Series:
+        """Some values of a column of its own frame."""
+        assert self._frame is not None
+        return self._frame[name].gather(at)
+
     def __setitem__(self, name: str, values: NDArray[Any]) -> None:
         self._columns[name] = values
         self._assigned.add(name)

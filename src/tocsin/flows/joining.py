@@ -30,6 +30,7 @@ CERTIFICATES = Table("certificates", schema={**_KEYED, **CERTIFICATE})
 LEASES = Table("leases", schema=_KEYED | {"host_name": pl.String})
 TABLES = (GIVEN, ANSWERS, ADDRESSES, CERTIFICATES, LEASES, VIEWS)
 
+_GIVING = {"tls": "server_name", "http": "host"}
 _MEMORY_BYTES = 150 << 20
 _LONGEST_LEASE = 30 * DAY
 _ROUNDING = 1e-3  # seconds
@@ -128,6 +129,17 @@ class Joiner:
                 name_basis=basis.fill_null(flows["name_basis"].cast(pl.String)),
             )
         return self.resolved(flows)
+
+    def named_as_flows(self, kind: str, records: pl.DataFrame) -> pl.DataFrame:
+        """Give records of TLS and HTTP the `name` and `name_basis` that their flows will have."""
+        if kind not in _GIVING:
+            return records
+        proxied = pl.col("proxied") if kind == "http" else pl.lit(False)
+        given = records.select(name=_GIVING[kind], proxied=proxied)
+        basis = pl.when("proxied").then(pl.lit(PROXIED)).otherwise(pl.lit(CLAIMED))
+        return self.resolved(
+            records.hstack(given.select(name=pl.when(IS_NAME).then("name"), name_basis=basis))
+        )
 
     def resolved(self, rows: pl.DataFrame) -> pl.DataFrame:
         """Check each `name` against DNS, and name the other rows by the answer that led to them.

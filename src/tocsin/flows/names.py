@@ -12,6 +12,7 @@ from tocsin.errors import InputError
 IS_ADDRESS = r"^\d+\.\d+\.\d+\.\d+$|^[0-9a-f]*:[0-9a-f.]*:[0-9a-f:.]*$"
 # Of rows with a `name`. To a proxy an address is as good as one, since the flow does not show it.
 IS_NAME = (pl.col("name") != "") & (pl.col("proxied") | ~pl.col("name").str.contains(IS_ADDRESS))
+_UNLISTED_ENDINGS = ("example", "test", "bit")
 
 
 @cache
@@ -27,6 +28,22 @@ def registrable_domain(name: str) -> str:
     return _suffix_list().privatesuffix(name) or name
 
 
+def is_public_suffix(name: str) -> bool:
+    return _suffix_list().privatesuffix(name) is None
+
+
+def has_public_suffix(name: str) -> bool:
+    """False for what is no name on the Internet. Reserved and peer-to-peer endings count."""
+    return _is_ending(name.rpartition(".")[2])
+
+
+@lru_cache(maxsize=4096)
+def _is_ending(label: str) -> bool:
+    return label in _UNLISTED_ENDINGS or bool(
+        _suffix_list().publicsuffix(f"a.{label}", accept_unknown=False)
+    )
+
+
 def is_within(names: pl.Expr, domain: str) -> pl.Expr:
     """Whether each name is the domain, or is below it."""
     return ((names == domain) | names.str.ends_with(f".{domain}")).fill_null(False)
@@ -39,6 +56,4 @@ def parse_domain(text: str) -> str:
         name = name.encode("idna").decode().lower()
         if re.fullmatch(r"([\w-]+\.)+[a-z][\w-]+", name, re.ASCII):
             return name
-    raise InputError(
-        f"{text!r} is not an address, a network such as 10.0.0.0/8 or a domain such as example.com"
-    )
+    raise InputError(f"{text!r} is not a domain such as example.com")

@@ -59,7 +59,7 @@ _FIELDS: dict[str, dict[str, pl.DataType]] = {
         "body_type": _TEXT,  # of the response: program, archive, document, image, text or other
     },
     "smb": {
-        "action": _TEXT,  # connect, open or write
+        "action": _TEXT,  # connect, open, write, or continue a transaction of SMB 1
         "share": _TEXT,
         "file": _TEXT,  # or a pipe
         "success": _TRUTH,

@@ -35,6 +35,7 @@ FLOW_SCHEMA = pl.Schema(
 )
 
 BENIGN = "benign"
+HEADER_SENSOR = "headers"  # of a sample that stands for records of headers, not for a flow
 OPEN_SENSOR = "zeek-open"  # the sensor of a view of a connection that has not ended
 
 # Why to believe a name: DNS gave this address for it, the client asked a proxy for it, or the

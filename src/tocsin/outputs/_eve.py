@@ -20,6 +20,10 @@ _SIGNATURES = {
     "exfiltration": (1_900_005, "Large Scale Information Leak"),
     "lateral": (1_900_006, "Misc Attack"),
     "unknown": (1_900_007, "Potentially Bad Traffic"),
+    "credential-access": (1_900_008, "Attempted Administrator Privilege Gain"),
+    "discovery": (1_900_009, "Attempted Information Leak"),
+    "web-attack": (1_900_010, "Web Application Attack"),
+    "spoofing": (1_900_011, "Misc Attack"),
 }
 _OWN_SIGNATURES = range(1_910_000, 2_000_000)
 _PLAIN_METADATA = (

@@ -11,6 +11,11 @@ _TITLES = {
     "c2": "Command and control",
     "exfiltration": "Exfiltration",
     "lateral": "Lateral movement",
+    "credential-access": "Credential theft",
+    "discovery": "Enumeration",
+    "web-attack": "Web attack",
+    "spoofing": "Spoofing",
+    "indicator": "Listed indicator",
     "unknown": "Unfamiliar traffic",
 }
 

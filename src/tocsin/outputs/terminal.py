@@ -134,7 +134,7 @@ def _flow_row(flow: dict[str, Any]) -> tuple[Any, ...]:
         flow["state"],
         flow["duration"] and f"{flow['duration']:.2f}",
         *sizes,
-        f"{flow['input']}:{flow['row']}",
+        flow["input"] if flow["row"] is None else f"{flow['input']}:{flow['row']}",
     )
 
 

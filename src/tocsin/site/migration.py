@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import polars as pl
 
-from tocsin.detection.claims import MEASURE, detector_scores
+from tocsin.detection.claims import detector_scores
 from tocsin.detection.findings import (
     ENTITY_SCHEMA,
     FINDING_SCHEMA,
@@ -27,7 +27,7 @@ from tocsin.detection.judge import Judge
 from tocsin.detection.model import Model
 from tocsin.detection.record import RECORD_SCHEMA
 from tocsin.detection.signals import SCOPE, SIGNALS, SOFT_SIGNALS
-from tocsin.detectors import DETECTORS
+from tocsin.detectors import DETECTORS, MEASURE
 from tocsin.errors import InputError
 from tocsin.features.fields import OUTBOUND
 from tocsin.features.matrix import flow_features
@@ -150,7 +150,7 @@ class _Migration:
         table = pieces.with_columns(
             id=ids(pieces), key="piece", incident_key="incident", score="rank", explained_by=None,
             measures=pl.Series(measures), scope_family=_SCOPE_FAMILY,
-            source_host=None, destination_host=None, peer=None, proxied=False,
+            host_key=None, source_host=None, destination_host=None, peer=None, proxied=False,
         )  # fmt: skip
         named = findings.entities.group_by("finding").agg(
             source=pl.col("name").filter(role="source").first(),
@@ -172,6 +172,7 @@ class _Migration:
                 claimed := pending.with_columns(flows["time"]).filter(marked, ~pl.col("counted"))
             ):
                 findings, rows = summarise(claims_of_records(_as_claims(claimed)), (), _PENDING)
+                findings.table = findings.table.with_columns(host_key=pl.lit(None, pl.UInt64))
                 pipeline.parts.add(OLD_CLAIMS, 0, rows)
         for name in sorted(it for it in self._blobs if it.startswith("journal ")):
             if (journal := self._frame(name)) is not None:

@@ -12,7 +12,7 @@ from tocsin.detection.record import RECORD_SCHEMA
 from tocsin.detection.signals import APPROVAL_SCHEMA, SCOPE
 from tocsin.errors import InputError
 from tocsin.features.fields import SERVICE, derive
-from tocsin.flows.names import IS_ADDRESS, parse_domain
+from tocsin.flows.names import IS_ADDRESS, is_public_suffix, parse_domain
 from tocsin.frames import to_bytes
 from tocsin.site import incident_table, questions
 from tocsin.site.notifications import news_between
@@ -132,7 +132,7 @@ class Review:
             self._batch = self._batch or self.site.verdicts.next_batch()
             number = self.site.verdicts.add(self._batch, subject, verdict, summary, records, scopes)
             if note:
-                self.site.verdicts.annotate(subject, number, note)
+                self.site.verdicts.annotate(subject, note)
             return number
 
     def _evidence(self, findings: pl.DataFrame) -> pl.DataFrame:
@@ -189,9 +189,11 @@ def _widened(scopes: pl.DataFrame, domains: Sequence[str]) -> pl.DataFrame:
     named = scopes.filter(~pl.col("scope_destination").str.contains(IS_ADDRESS))
     if domains and named.is_empty():
         raise InputError("a verdict takes domains only where its scope names a peer by its name")
-    wider = (
-        named.with_columns(scope_destination=pl.lit(f"*.{parse_domain(it)}")) for it in domains
-    )
+    wider = []
+    for domain in map(parse_domain, domains):
+        if is_public_suffix(domain):
+            raise InputError(f"{domain}: anyone can register a name under it; give a domain")
+        wider.append(named.with_columns(scope_destination=pl.lit(f"*.{domain}")))
     return pl.concat([scopes, *wider]).unique(maintain_order=True)
 
 

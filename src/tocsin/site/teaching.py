@@ -9,7 +9,7 @@ from tocsin.detection.model import Model
 from tocsin.detection.settings import Settings
 from tocsin.detectors import DETECTORS
 from tocsin.features import services
-from tocsin.flows.schema import BENIGN
+from tocsin.flows.schema import BENIGN, HEADER_SENSOR
 from tocsin.site.verdicts import ATTACK
 
 _EVERYDAY_PORTS = (
@@ -48,4 +48,5 @@ def _lessons(judged: pl.DataFrame) -> pl.DataFrame:
     )
     unnamed = confirmed & (pl.col("verdict") == ATTACK)
     judged = judged.with_columns(verdict=pl.when(unnamed).then(family).otherwise("verdict"))
-    return judged.filter(~(confirmed & ordinary))
+    # A record of headers only stands in for a flow, and has none of its measures.
+    return judged.filter(~(confirmed & ordinary), pl.col("sensor").ne_missing(HEADER_SENSOR))

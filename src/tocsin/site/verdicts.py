@@ -110,12 +110,15 @@ class Verdicts:
                 *(batch, time.time(), subject, verdict, summary, scope_rows, to_bytes(records)),
             )[0][0]
 
-    def annotate(self, subject: str, number: int | None, note: str) -> None:
+    def annotate(self, subject: str, note: str) -> None:
+        """The note goes with the subject's latest verdict in force."""
         if len(note) > MAX_NOTE:
             raise InputError(f"a note must be at most {MAX_NOTE:,} characters")
         text = note.encode(errors="replace").decode()
         self._store.execute(
-            "INSERT INTO notes VALUES (?, ?, ?, ?)", subject, number, time.time(), text
+            "INSERT INTO notes SELECT ?, max(number), ?, ? FROM verdicts "
+            "WHERE subject = ? AND revoked IS NULL",
+            *(subject, time.time(), text, subject),
         )
 
     def revoke(self, numbers: Iterable[int]) -> None:

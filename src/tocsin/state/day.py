@@ -20,7 +20,7 @@ from tocsin.memory import release_free_memory
 from tocsin.state import placement
 from tocsin.state.budget import within_budget
 from tocsin.state.placement import LOCAL_NETWORKS
-from tocsin.state.traffic import ACTIVITY, CHANNELS, FLAGGED, SAMPLES, TICK, TIMINGS
+from tocsin.state.traffic import ACTIVITY, CHANNELS, FLAGGED, NO_CHANNELS, SAMPLES, TICK, TIMINGS
 from tocsin.storage.parts import ALWAYS, Parts, Span, joined
 from tocsin.storage.tables import ANY_BIT, Table
 
@@ -86,10 +86,10 @@ class Day:
             rows = joined([pl.DataFrame(schema=table.schema), *parts.frames(table, number)])
             self._memories[table] = rows.filter(pl.col("last") >= self.start - table.lifetime)
         self._kept: list[Timeline] = []
+        self._rows: dict[Table, pl.DataFrame] = {}
         rows = self._read(CHANNELS)
-        self.is_empty = rows.is_empty()  # as when its stored parts are damaged
-        if self.is_empty:
-            return
+        rows = rows if len(rows) else NO_CHANNELS  # as with records of headers alone
+        self._names = rows["name"] if "name" in rows else pl.Series(dtype=pl.String)
         rows = rows.with_columns(pl.lit(False).alias(name) for name in flags if name not in rows)
         self.channels = Timeline(rows)
         if "name_key" not in rows:
@@ -122,6 +122,7 @@ class Day:
     def _sources(self, table: Table) -> Iterator[tuple[Table, int]]:
         if table in _KEPT and self.number > 0:
             yield _KEPT[table], self.number
+        if table is not FLAGGED and self.number > 0:
             yield table, self.number - 1
         yield table, self.number
 
@@ -201,6 +202,26 @@ class Day:
         samples = pl.concat(found, how="diagonal_relaxed")
         # These are read for every claim, and the rest for only a few.
         return samples.with_columns(samples.select(_OFTEN_READ).rechunk())
+
+    def rows(self, table: Table) -> pl.DataFrame:
+        """Today's and yesterday's, of a table that records of headers are added to."""
+        if table not in self._rows:
+            self._rows[table] = self._read(table)
+        return self._rows[table]
+
+    def events(self, table: Table) -> pl.DataFrame:
+        """The same in order of time, each with its `direction`, if the table has their ends."""
+        if (rows := self.rows(table)).is_empty():
+            return rows
+        direction = placement.directions(
+            Timeline(rows.with_columns(multicast=False, proxied=False)), self.local
+        )
+        return rows.with_columns(direction=direction).sort("time", "key")
+
+    def names_in_use(self) -> pl.Series:
+        """Those that flows have gone to."""
+        self._names = self._names.drop_nulls().unique()
+        return self._names
 
     def recall(self, table: Table) -> pl.DataFrame:
         """What earlier days, and this one so far, have left in a table."""

@@ -100,12 +100,7 @@ def place(channels: Timeline, local: pl.DataFrame) -> None:
 
     Also `popular_since`: when the peer became popular.
     """
-    from_local, to_local = channels["from_local"], channels["to_local"]
-    if len(local):
-        from_local = from_local | _within(channels["src_prefix"], local)
-        to_local = to_local | _within(channels["dst_prefix"], local) & ~channels["proxied"]
-        to_local |= from_local & channels["multicast"]
-    channels["direction"] = 2 * from_local.astype(np.uint8) + to_local
+    channels["direction"] = directions(channels, local)
     channels["outsider"] = _outsiders(channels)
     channels["popular_since"] = _popular_since(channels, DESTINATION)
     channels["vouched"] = vouched = _vouched(channels)
@@ -114,6 +109,15 @@ def place(channels: Timeline, local: pl.DataFrame) -> None:
         channels["peer_key"] = np.where(vouched, channels["name_key"], channels["dst_key"])
         by_name = _popular_since(channels.where(vouched), PEER)
         channels["popular_since"][vouched] = by_name
+
+
+def directions(rows: Timeline, local: pl.DataFrame) -> np.ndarray:
+    from_local, to_local = rows["from_local"], rows["to_local"]
+    if len(local):
+        from_local = from_local | _within(rows["src_prefix"], local)
+        to_local = to_local | _within(rows["dst_prefix"], local) & ~rows["proxied"]
+        to_local |= from_local & rows["multicast"]
+    return 2 * from_local.astype(np.uint8) + to_local
 
 
 def _vouched(channels: Timeline) -> Mask:

@@ -26,6 +26,11 @@ _ENDS = ("src_key", "dst_key", "src_prefix", "dst_prefix", "dst_net_key", "servi
 
 # Who talked to whom. It is the only table that is read whole; it says which others are worth it.
 CHANNELS = Table("channels", ("series",), DAY, _SPAN | {"hours": ANY_BIT}, part_rows=1 << 23)
+NO_CHANNELS = pl.DataFrame(
+    schema=dict.fromkeys(("series", *_ENDS), pl.UInt64)
+    | {"port": pl.Int32, "time": pl.Float64, "last": pl.Float64}
+    | dict.fromkeys(("flows", "hours"), pl.UInt32)
+)
 # What findings are made of and count.
 ACTIVITY = Table("activity", ("series",), HOUR, _TOTALS)
 # For rhythms and rates, where a detector asks for them.

@@ -155,7 +155,12 @@ def _trees(rows: pl.DataFrame) -> pl.DataFrame:
 
 
 def _files(rows: pl.DataFrame) -> pl.DataFrame:
-    actions = {"TREE_CONNECT": "connect", "CREATE": "open", "WRITE": "write"}
+    actions = {
+        "TREE_CONNECT": "connect",
+        "CREATE": "open",
+        "WRITE": "write",
+        "TRANS2_SEC": "continue",
+    }
     action = pl.col("command").str.extract(f"({'|'.join(actions)})").replace(actions)
     rows = rows.with_columns(
         action=action,
@@ -164,7 +169,8 @@ def _files(rows: pl.DataFrame) -> pl.DataFrame:
         version=pl.col("command").str.extract(r"^SMB(\d)"),
     )
     return rows.filter(
-        (pl.col("action") == "connect") | pl.col("file").is_not_null() & action.is_not_null()
+        pl.col("action").is_in(["connect", "continue"])
+        | pl.col("file").is_not_null() & action.is_not_null()
     )
 
 

@@ -24,6 +24,7 @@ from tocsin.flows.capture.protocols.events import (
 _BY_PORT = np.zeros(1 << 16, np.uint8)
 _BY_PORT[[53, 5353, 5355, 88, 67]] = DNS, DNS, DNS, KERBEROS, DHCP
 # After its id, on any port: recursion is desired, and there is one question and no answer.
+_NETBIOS = 137  # its queries have the form of DNS
 _DNS_MASK, _DNS_QUERY = 0xFFCF_FFFF_FFFF, 0x0100_0001_0000
 _SMALLEST_INITIAL = 1200  # bytes of a datagram with which a QUIC client begins
 _MOST_INITIALS = 8
@@ -108,7 +109,8 @@ def _dissect(
             protocol = _BY_PORT[packet.key & 0xFFFF] or _BY_PORT[packet.key >> 16 & 0xFFFF]
             if not protocol:
                 stream = state.streams[stream_of(state, packet)]
-                if packet.lead & _DNS_MASK == _DNS_QUERY and not stream.messages:
+                asks = packet.lead & _DNS_MASK == _DNS_QUERY and not stream.messages
+                if asks and _NETBIOS not in (packet.key & 0xFFFF, packet.key >> 16 & 0xFFFF):
                     stream.protocol = DNS
                 protocol = stream.protocol or (
                     QUIC if packet.lead < 0 else UNKNOWN

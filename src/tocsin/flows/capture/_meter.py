@@ -189,8 +189,9 @@ class Meter:
                 report.headers += len(batch.rows)
                 yield report, batch
             if flows is not None:
-                names = self._recorder.names.take(numbers) if self._recorder else []
-                yield report, Batch(FLOWS, flows.with_columns(names))
+                if self._recorder:
+                    flows = flows.with_columns(self._recorder.names.take(numbers))
+                yield report, Batch(FLOWS, flows)
 
     def _current(self) -> Container:
         if self._container is None:

@@ -74,7 +74,10 @@ def begins(data: np.ndarray, start: int, end: int) -> bool:
         at += 1
     if at - start < 3 or u8(data, at, end) != _SPACE:
         return number(data, start, end, 7) == VERSION
-    return u8(data, at + 1, end) in (47, 104, 42) or number(data, start, end, 8) == _CONNECT  # /h*
+    if u8(data, at + 1, end) in (47, 104, 42) or number(data, start, end, 8) == _CONNECT:  # /h*
+        return True
+    at = _line_end(data, at, end)  # any other target needs the version to end its line
+    return at - start > 12 and number(data, at - 10, end, 7) == VERSION
 
 
 @routine

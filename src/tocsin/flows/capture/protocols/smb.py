@@ -9,7 +9,7 @@ from tocsin.flows.capture.protocols.rpc import Rpc, is_rpc
 
 _SETUP, _TREE, _CREATE, _WRITE, _IOCTL = 1, 3, 5, 9, 11
 _OLD_TRANSACTION, _OLD_OPEN, _OLD_WRITE = 0x25, 0x2D, 0x2F
-_OLD_SETUP, _OLD_TREE, _OLD_CREATE = 0x73, 0x75, 0xA2
+_OLD_CONTINUE, _OLD_SETUP, _OLD_TREE, _OLD_CREATE = 0x33, 0x73, 0x75, 0xA2
 _OLD_CHAINING = (_OLD_OPEN, _OLD_WRITE, _OLD_SETUP, _OLD_TREE, _OLD_CREATE)
 _PENDING, _MORE_PROCESSING = 0x103, 0xC0000016
 _PIPE_TRANSCEIVE, _OLD_PIPE_TRANSACT = 0x11C017, 0x26
@@ -106,6 +106,9 @@ class Smb(Conversation):
             self._use(message, key, "connect", string(at + number(6)))
         elif key[0] in (_OLD_CREATE, _OLD_OPEN):
             self._use(message, key, "open", self._shares.get(tree), string(at).lstrip("\\"))
+        elif key[0] == _OLD_CONTINUE:
+            record = {"action": "continue", "share": self._shares.get(tree), "version": 1}
+            self.emit("smb", message, record)
         elif key[0] == _OLD_WRITE:
             self._write(message, tree, words[4:6], data[number(22) :])
         elif key[0] == _OLD_TRANSACTION and len(words) == 32 and number(28) == _OLD_PIPE_TRANSACT:
