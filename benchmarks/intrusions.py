@@ -2,17 +2,21 @@
 
 import statistics
 from collections import Counter
+from datetime import timedelta
 
 import intrusion_corpus as corpus
+import numpy as np
 import polars as pl
 from common import DATA, run_parts
 
 from tocsin.detectors import DETECTORS
+from tocsin.flows.records import KINDS as KINDS_IN_ORDER
+from tocsin.flows.records import Batch
 from tocsin.text import markdown_table
 
 KINDS = {"c2": "c2", "dns": "tunnels", "icmp": "tunnels", "windows": "windows", "other": "other"}
 COLUMNS = ("C2", "Tunnels", "Windows", "Other", "False", "Median incidents", "Most")
-HOSTS_IN_AN_OFFICE = 500
+HOSTS_IN_AN_OFFICE, HOSTS_AROUND = 500, 200
 SERIOUS = pl.col("severity") != "low"
 
 
@@ -90,6 +94,32 @@ def withheld():
     print(markdown_table(COLUMNS, [scored(corpus.withheld, verbose=True)]))
 
 
+def as_of(batches, start, hosts, spare):
+    """An infection's records, from a given time and with the infected hosts at spare addresses."""
+    shift = start - min(rows["ts"].min() for _, rows in batches if rows["ts"].count())
+    ends = pl.col("src_ip", "dst_ip").replace(hosts, spare[: len(hosts)])
+    return [Batch(kind, rows.with_columns(pl.col("ts") + shift, ends)) for kind, rows in batches]
+
+
+def mixed():
+    """Each infection in a generated office's day. Its rank is that of its first incident."""
+    office, _ = corpus.office_batches(hosts=HOSTS_AROUND, seed=3, attacks=False)
+    start = office[-1].rows["ts"].min() + timedelta(hours=9)
+    spare = [f"10.1.9.{it}" for it in range(1, 250)]
+    infections = [it for it in corpus.items() if it["kind"] == "c2" and it["visible"]]
+    ranks = []
+    for item in infections:
+        own = as_of(batches_of(item["path"]), start, item["hosts"], spare)
+        batches = sorted(office + own, key=lambda it: KINDS_IN_ORDER.index(it.kind))
+        with corpus.using(model_without(item["publisher"])):
+            incidents = corpus.run(batches).filter(SERIOUS).to_dicts()
+        if any(mentions(it, item["bad"]) for it in incidents):
+            hosts = list(dict.fromkeys(it["top_sources"][0] for it in incidents))
+            ranks.append(min((hosts.index(it) for it in hosts if it in spare), default=np.inf))
+    first = sum(it < 3 for it in ranks)
+    print(f"{len(ranks)} of {len(infections)} found, {first} with the host among the first three")
+
+
 def offices():
     rows = []
     for seed in range(3):
@@ -114,4 +144,4 @@ def offices():
 
 
 if __name__ == "__main__":
-    run_parts(defaults, curve, withheld, offices)
+    run_parts(defaults, curve, withheld, offices, mixed)

@@ -48,3 +48,8 @@ def test_ordinary_hosts_report_probes_and_no_beacon(data):
     incidents = tocsin.detect(sorted(data.glob("networks/ctu-zeek/normal-4*")))
     assert incidents.filter(signal="background")["flows"].sum() > 11_000
     assert incidents.filter(pl.col("severity") != "low", family="c2").is_empty()
+
+
+def test_a_floods_first_reason_describes_the_flood(data):
+    reasons = tocsin.detect(data / "intrusions/other/ddos-dominate.pcap.gz")["reasons"][0]
+    assert "9,696 hosts" in reasons[0]

@@ -28,6 +28,7 @@ from tocsin.features.timeline import MINUTE
 from tocsin.kernels.groups import group_by
 
 TOP = 5
+_STRAY_SHARE = 0.001  # of its flows: a signal with fewer does not speak for an incident
 _FEW_FLOWS = 5  # of another signal than the main one are not worth a sentence
 # A destination or service that joins an incident this long after the rest gets a sentence of its
 # own, up to so many sentences.
@@ -57,7 +58,9 @@ def describe_incidents(findings: pl.DataFrame, details: Details, judge: Judge) -
     """Make one record of the findings that share an `incident`, most urgent first."""
     if (findings := findings.filter(pl.col("flows") > 0)).is_empty():
         return INCIDENT_SCHEMA.to_frame()
-    findings = findings.sort("level", "score", "flows", "key", descending=True)
+    flows = pl.sum("flows")
+    sizable = flows.over("incident", "signal") >= _STRAY_SHARE * flows.over("incident")
+    findings = findings.sort("level", sizable, "score", "flows", "key", descending=True)
     findings = _with_episodes(findings.with_columns(topic=pl.col("signal").replace(_TOPICS)))
     entities = details.entities_of(findings["id"])
     owners = findings.select("incident", "signal", "level", "score", finding="id")

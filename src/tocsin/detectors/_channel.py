@@ -29,7 +29,7 @@ from tocsin.state.day import Day
 from tocsin.state.placement import is_popular
 
 # A channel that looks like browsing is judged only once it has so many connections, or a long one.
-_TO_A_NAME, _TO_AN_ADDRESS, _TO_THE_POPULAR = 3, 5, 12
+_TO_A_NAME, _TO_THE_POPULAR = 3, 12
 _LONG = 10 * MINUTE
 _MOST_CAUSES, _LEAST_WEIGHT = 4, 0.25  # in log-odds
 _FEWEST_EXCHANGES = 3
@@ -39,7 +39,7 @@ _TOGETHER, _CROWD = 2, 20  # weak channels add up to so many whole ones, among s
 # Inside a network, web traffic to a bare address is all that is told from the usual.
 _LOCAL_WEB = pl.all_horizontal(
     pl.col("direction") == INTERNAL,
-    pl.col("service").cast(pl.String).is_in(["http", "ssl"]),
+    pl.col("service").is_in(["http", "ssl"]),
     ~pl.col("resolved"),
     ~pl.col("port").is_in([*services.REMOTE_ADMINISTRATION, *services.MAIL, *services.WINDOWS]),
 )
@@ -77,8 +77,10 @@ class Channel(Detector, frozen=True):
             & channels["asks"]
             & ~channels["housekeeping"]
         )
-        # Probes, and stray packets of connections that began long ago, are the scans' to judge.
-        rows = rows.where(_enough(rows, sees_names=bool(channels["name_key"].any())))
+        if not (channels["name_key"].any() or len(day.rows(HEADERS.table))):
+            # As flows alone, only a rhythm tells the web's channels apart, as `beacon` sees.
+            rows = rows.where(~rows.uses(*services.WEB))
+        rows = rows.where(_enough(rows))
         return rows.where(rows.overall(PEER_CHANNEL, rows["time"] >= day.start) > 0)
 
     def shortlist(self, rows: Timeline, day: Day) -> Timeline:
@@ -130,16 +132,16 @@ class Channel(Detector, frozen=True):
         )
 
 
-def _enough(rows: Timeline, *, sees_names: bool) -> Mask:
+def _enough(rows: Timeline) -> Mask:
     web = rows.uses(*services.WEB) | rows["proxied"]
     needed = np.select(
         [
+            rows["failed"] & (rows["name_key"] == 0),  # the scans' and `calling`'s to judge
             rows["well_known"] | is_popular(rows),
             rows["failed"] | rows["midstream"] & ~rows["recognised"],
             web & rows["vouched"] & rows["encrypted"] & ~rows["dynamic"],
-            web & (rows["name_key"] == 0) & (not sees_names) & ~rows["local_web"],
         ],
-        [_TO_THE_POPULAR, _TO_A_NAME, _TO_A_NAME, _TO_AN_ADDRESS],
+        [np.inf, _TO_THE_POPULAR, _TO_A_NAME, _TO_A_NAME],
         1,
     )
     return rows.overall(PEER_CHANNEL, np.where(rows["long"], 1, rows["flows"] / needed)) >= 1 - 1e-9
