@@ -54,7 +54,7 @@ def _dns(rows: pl.DataFrame) -> pl.DataFrame:
         type=mapped(rows["qtype"].cast(pl.UInt16, strict=False), type_name).fill_null(rows["type"]),
         code=mapped(rows["rcode"].cast(pl.UInt16, strict=False), code_name).fill_null(rows["code"]),
     )
-    answers = pl.col("answers").str.to_lowercase()
+    answers = pl.col("answers").str.strip_chars().str.to_lowercase()
     answers = pl.when(pl.col("type").is_in(_WITH_NAMES) | pl.col("type").is_null()).then(answers)
     rows = rows.with_columns(answers)
     # Zeek writes other answers in words, such as `TXT 5 hello`, which may hold commas.
