@@ -1,7 +1,6 @@
 """The built-in model has seen these files. benchmarks/day_one.py leaves each out in turn."""
 
 import polars as pl
-import polars as pl
 import pytest
 from traffic import serious
 
