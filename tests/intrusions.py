@@ -118,7 +118,7 @@ def https_to_an_obscure_name(n):
     return [
         look_ups([1], [name], address=STRANGER),
         headers("tls", times, HOST, STRANGER, 443, server_name=name),
-        flows(times, HOST, STRANGER, 443, service="ssl"),
+        flows(times, HOST, STRANGER, 443, service="ssl", src_payload=600),
     ]
 
 
@@ -130,7 +130,7 @@ def words(n):
 TRACES = {
     "slow-flood.connections": (slow_requests, 100, 99),
     "spam.servers": (lambda n: flows(spread(n, 600), HOST, outside(n), 25), 20, 19),
-    "channel.odds": (odd_port, 0, 10),
+    "channel.odds": (odd_port, 10, 20),
     "channel.weak_share": (https_to_an_obscure_name, 19, 5),
     "icmp-tunnel.packets": (uneven_pings, 50, 49),
     "dns-tunnel.letters": (tunnel, 30, 29),

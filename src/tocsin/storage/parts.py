@@ -20,7 +20,7 @@ from tocsin.frames import put_aside, to_bytes, to_frame
 from tocsin.storage.tables import Table
 from tocsin.threads import side_by_side
 
-MEMORY_BYTES = 640 << 20  # of rows held in memory; beyond it they go to temporary files
+MEMORY_BYTES = 400 << 20  # of rows held in memory; beyond it they go to temporary files
 _MOST_FRAMES = 32  # in memory for one period, before they are merged
 
 Place = tuple[Table, int]  # a table and a period
